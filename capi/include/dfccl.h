@@ -1,0 +1,250 @@
+/* dfccl: collective communication that finishes in any order.
+ *
+ * Every function may be called from any thread. One that fails returns a status
+ * other than DFCCL_OK and leaves a message for dfccl_last_error(). No function
+ * but dfccl_version() and dfccl_last_error() works in a child that was forked
+ * after its parent's first call.
+ */
+#ifndef DFCCL_H
+#define DFCCL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Handles are opaque and never 0. A stale one gives an error, not a crash. */
+typedef uint64_t dfccl_comm;
+typedef uint64_t dfccl_work;
+
+typedef enum dfccl_status {
+  DFCCL_OK = 0,
+  DFCCL_INVALID = 1,     /* A bad argument. Nothing was submitted. */
+  DFCCL_LIMIT = 2,       /* Past a documented limit. Nothing was submitted. */
+  DFCCL_CLOSED = 3,      /* The communicator was closed or aborted here. */
+  DFCCL_MISMATCH = 4,    /* Ranks disagree on an operation's arguments. */
+  DFCCL_PEER = 5,        /* A rank that was needed died, left or aborted. */
+  DFCCL_TIMEOUT = 6,     /* An operation outlived the communicator's timeout. */
+  DFCCL_INTERRUPTED = 7, /* dfccl_config.interrupted asked to stop. */
+  DFCCL_SYSTEM = 8,      /* The operating system or the CUDA driver refused. */
+  DFCCL_FORKED = 9,      /* Called from a forked child. */
+  DFCCL_INTERNAL = 10
+} dfccl_status;
+
+typedef enum dfccl_type {
+  DFCCL_FLOAT32 = 0,
+  DFCCL_FLOAT64 = 1,
+  DFCCL_FLOAT16 = 2,
+  DFCCL_BFLOAT16 = 3,
+  DFCCL_FLOAT8_E4M3 = 4,
+  DFCCL_FLOAT8_E5M2 = 5,
+  DFCCL_INT8 = 6,
+  DFCCL_UINT8 = 7,
+  DFCCL_INT16 = 8,
+  DFCCL_UINT16 = 9,
+  DFCCL_INT32 = 10,
+  DFCCL_UINT32 = 11,
+  DFCCL_INT64 = 12,
+  DFCCL_UINT64 = 13,
+  DFCCL_BOOL = 14,
+  DFCCL_COMPLEX64 = 15,
+  DFCCL_COMPLEX128 = 16
+} dfccl_type;
+
+typedef enum dfccl_reduction {
+  DFCCL_SUM = 0,
+  DFCCL_PROD = 1,
+  DFCCL_MIN = 2,
+  DFCCL_MAX = 3,
+  DFCCL_AVG = 4,
+  DFCCL_PREMUL_SUM = 5, /* Each rank's input times its own dfccl_options.scale. */
+  DFCCL_AND = 6,
+  DFCCL_OR = 7,
+  DFCCL_XOR = 8
+} dfccl_reduction;
+
+/* With n ranks, the elements in each buffer, and what counts as in place. Buffers
+ * may not overlap in any other way. A buffer that a rank has no use for is ignored. */
+typedef enum dfccl_kind {
+  /*                            input        output       in place                */
+  DFCCL_ALL_REDUCE = 0,     /*  count        count        in == out               */
+  DFCCL_ALL_GATHER = 1,     /*  count        n*count      in == out + rank*count  */
+  DFCCL_REDUCE_SCATTER = 2, /*  n*count      count        out == in + rank*count  */
+  DFCCL_BROADCAST = 3,      /*  root: count  count        in == out               */
+  DFCCL_REDUCE = 4,         /*  count        root: count  in == out               */
+  DFCCL_GATHER = 5,         /*  count        root: n*count  in == out + rank*count */
+  DFCCL_SCATTER = 6,        /*  root: n*count  count      out == in + rank*count  */
+  DFCCL_ALL_TO_ALL = 7,     /*  n*count      n*count      in == out               */
+  DFCCL_ALL_TO_ALL_V = 8,   /*  the sums of input_counts and output_counts; never */
+  DFCCL_BARRIER = 9,
+  DFCCL_SEND = 10, /*           count                                             */
+  DFCCL_RECV = 11  /*                        count                                */
+} dfccl_kind;
+
+typedef enum dfccl_memory {
+  DFCCL_MEMORY_AUTO = 0, /* From the buffers; host if the operation has none. */
+  DFCCL_MEMORY_HOST = 1,
+  DFCCL_MEMORY_DEVICE = 2
+} dfccl_memory;
+
+/* ---- Communicators ---- */
+
+#define DFCCL_FROM_ENV (-1)    /* rank, size: from torchrun, mpirun or Slurm. */
+#define DFCCL_DEVICE_AUTO (-1) /* The current GPU, else one by local rank, else none. */
+#define DFCCL_DEVICE_NONE (-2) /* Host memory only. CUDA is left untouched. */
+
+typedef struct dfccl_config {
+  size_t struct_size;
+  int32_t rank;
+  int32_t size;
+  int32_t device; /* A CUDA ordinal, or DFCCL_DEVICE_*. */
+  /* Where the ranks meet: any name that is unique to the job on this host, or the
+   * absolute path of a directory that they share. NULL: from the environment. */
+  const char *rendezvous;
+  double timeout_seconds; /* For start-up and for each operation. 0: the default. */
+  /* Polled on a blocked thread about every 50 ms. Non-zero ends its call with
+   * DFCCL_INTERRUPTED; for dfccl_run() and dfccl_comm_split() that also aborts the
+   * communicator. May be NULL. */
+  int (*interrupted)(void);
+} dfccl_config;
+
+#define DFCCL_CONFIG_INIT \
+  {sizeof(dfccl_config), DFCCL_FROM_ENV, DFCCL_FROM_ENV, DFCCL_DEVICE_AUTO, NULL, 0, NULL}
+
+typedef struct dfccl_info {
+  size_t struct_size;
+  int32_t rank;
+  int32_t size;
+  int32_t device; /* DFCCL_DEVICE_NONE if the communicator serves host memory only. */
+  /* The GPU's share of these counters covers all communicators on that GPU. */
+  uint64_t preemptions;     /* Times that a stalled operation was set aside. */
+  uint64_t daemon_launches; /* Times that the daemon kernel was started. */
+  uint64_t daemon_exits;    /* Times that it left the GPU of its own accord. */
+} dfccl_info;
+
+/* Blocks until all ranks have called it. config may be NULL. */
+dfccl_status dfccl_comm_init(const dfccl_config *config, dfccl_comm *comm);
+
+/* Collective. Ranks of one color form a communicator, ordered by (order, old rank).
+ * A negative color joins none and gets 0. */
+dfccl_status dfccl_comm_split(dfccl_comm comm, int32_t color, int32_t order, dfccl_comm *child);
+
+dfccl_status dfccl_comm_info(dfccl_comm comm, dfccl_info *info);
+
+/* Local. Finishes the operations that a stream waits for or that every member has
+ * submitted, fails the rest with DFCCL_CLOSED, and frees the communicator. */
+dfccl_status dfccl_comm_close(dfccl_comm comm);
+
+/* Local, and waits for no peer. Fails the pending and later operations of every
+ * rank. The communicator must still be closed. */
+dfccl_status dfccl_comm_abort(dfccl_comm comm);
+
+/* ---- Operations ---- */
+
+/* What any operation may carry. All zeros is the default. */
+typedef struct dfccl_options {
+  size_t struct_size;
+  /* Collectives with a key match by that key, in any order. Those without match
+   * by their order in the communicator. The text is copied. */
+  const char *key;
+  void *stream;     /* The CUstream that a device operation is ordered on. */
+  dfccl_work *work; /* Non-NULL: do not wait, and store a handle here. */
+  double scale;     /* For DFCCL_PREMUL_SUM. */
+  int32_t priority; /* -128 to 127. Among operations that can run, higher goes first. */
+  int32_t memory;   /* A dfccl_memory. */
+} dfccl_options;
+
+#define DFCCL_OPTIONS_INIT {sizeof(dfccl_options), NULL, NULL, NULL, 0, 0, DFCCL_MEMORY_AUTO}
+
+/* As a stream: the buffers are ready now. The operation goes straight onto the
+ * daemon's submission queue, and to wait for it is to block the calling thread. */
+#define DFCCL_NO_STREAM ((void *)(intptr_t)-1)
+
+typedef struct dfccl_op {
+  size_t struct_size;
+  dfccl_comm comm;
+  int32_t kind;      /* A dfccl_kind. */
+  int32_t type;      /* A dfccl_type. */
+  int32_t reduction; /* A dfccl_reduction, for the kinds that reduce. */
+  int32_t peer;      /* The root, or the other end of a send or receive. */
+  int64_t tag;       /* Sends and receives match in order per pair and tag. */
+  const void *input;
+  void *output;
+  uint64_t count;
+  const uint64_t *input_counts; /* DFCCL_ALL_TO_ALL_V: n each, copied. */
+  const uint64_t *output_counts;
+  const dfccl_options *options; /* May be NULL. */
+} dfccl_op;
+
+/* Submits count operations, and then waits for those that asked for no handle, so
+ * their order within the batch cannot deadlock. On host memory the calling thread
+ * waits. On device memory the stream waits and the call returns at once. If one
+ * operation has a bad argument, none is submitted. */
+dfccl_status dfccl_run(const dfccl_op *ops, size_t count);
+
+/* dfccl_run() for one operation. options may be NULL. */
+dfccl_status dfccl_all_reduce(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                              dfccl_type type, dfccl_reduction reduction,
+                              const dfccl_options *options);
+dfccl_status dfccl_all_gather(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                              dfccl_type type, const dfccl_options *options);
+dfccl_status dfccl_reduce_scatter(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                                  dfccl_type type, dfccl_reduction reduction,
+                                  const dfccl_options *options);
+dfccl_status dfccl_broadcast(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                             dfccl_type type, int32_t root, const dfccl_options *options);
+dfccl_status dfccl_reduce(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                          dfccl_type type, dfccl_reduction reduction, int32_t root,
+                          const dfccl_options *options);
+dfccl_status dfccl_gather(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                          dfccl_type type, int32_t root, const dfccl_options *options);
+dfccl_status dfccl_scatter(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                           dfccl_type type, int32_t root, const dfccl_options *options);
+dfccl_status dfccl_all_to_all(dfccl_comm comm, const void *input, void *output, uint64_t count,
+                              dfccl_type type, const dfccl_options *options);
+dfccl_status dfccl_all_to_all_v(dfccl_comm comm, const void *input, const uint64_t *input_counts,
+                                void *output, const uint64_t *output_counts, dfccl_type type,
+                                const dfccl_options *options);
+dfccl_status dfccl_barrier(dfccl_comm comm, const dfccl_options *options);
+dfccl_status dfccl_send(dfccl_comm comm, const void *input, uint64_t count, dfccl_type type,
+                        int32_t peer, int64_t tag, const dfccl_options *options);
+dfccl_status dfccl_recv(dfccl_comm comm, void *output, uint64_t count, dfccl_type type,
+                        int32_t peer, int64_t tag, const dfccl_options *options);
+
+/* ---- Completion ----
+ * An operation owns its buffers until it has ended. These calls return its failure,
+ * if it has failed, and may be repeated until the handle is released. */
+
+/* Orders stream behind a device operation, without blocking the thread. For a host
+ * operation, or with DFCCL_NO_STREAM, blocks the thread until the operation ends. */
+dfccl_status dfccl_work_wait(dfccl_work work, void *stream);
+
+/* Sets *ended to 1 if the operation has finished or failed, and to 0 otherwise. */
+dfccl_status dfccl_work_test(dfccl_work work, int *ended);
+
+/* Calls callback once, on a library thread, after the operation has ended. message
+ * lasts for that call. The callback may use the library, and may block. */
+typedef void (*dfccl_callback)(void *user, dfccl_status status, const char *message);
+dfccl_status dfccl_work_notify(dfccl_work work, dfccl_callback callback, void *user);
+
+/* Frees the handle. The operation goes on. */
+dfccl_status dfccl_work_release(dfccl_work work);
+
+/* ---- The library ---- */
+
+/* The calling thread's latest failure. Valid until its next failing call. */
+const char *dfccl_last_error(void);
+
+const char *dfccl_version(void);
+
+/* Runs the dfccl command and returns its exit status. The first launcher_count
+ * words of argv are the command line that starts it again; its arguments follow. */
+int dfccl_command(int launcher_count, int argc, const char *const *argv);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* DFCCL_H */
