@@ -1,0 +1,64 @@
+#include "scope.h"
+
+Result dfcu_load(CUcontext context, const void* image, const char* name) {
+  Scope scope = enter_relaxed(context);
+  CUmodule module = 0;
+  CUfunction function = 0;
+  if (CALL(&scope, cuModuleLoadData, &module, image)) {
+    int registers;
+    CALL(&scope, cuModuleGetFunction, &function, module, name);
+    // Before cuFuncLoad existed, asking about a kernel was the way to defeat lazy loading.
+    bool loaded = dfcu_driver.cuFuncLoad ? CALL(&scope, cuFuncLoad, function)
+                                         : CALL(&scope, cuFuncGetAttribute, &registers,
+                                                CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+    if (!loaded) UNDO(&scope, cuModuleUnload, module);
+  }
+  return leave(&scope, function);
+}
+
+Result dfcu_launch(CUcontext context, CUfunction function, unsigned blocks, unsigned threads,
+                   CUstream stream, void* arg, bool overlap) {
+  CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  attribute.value.programmaticStreamSerializationAllowed = 1;
+  CUlaunchConfig config = {
+      .gridDimX = blocks,
+      .gridDimY = 1,
+      .gridDimZ = 1,
+      .blockDimX = threads,
+      .blockDimY = 1,
+      .blockDimZ = 1,
+      .hStream = stream,
+      .attrs = overlap ? &attribute : NULL,
+      .numAttrs = overlap,
+  };
+  Scope scope = enter(context);
+  CALL(&scope, cuLaunchKernelEx, &config, function, &arg, NULL);
+  return leave(&scope, 0);
+}
+
+Result dfcu_new_stream(CUcontext context) {
+  Scope scope = enter_relaxed(context);
+  int least = 0, greatest = 0;
+  CUstream stream = 0;
+  CALL(&scope, cuCtxGetStreamPriorityRange, &least, &greatest);
+  CALL(&scope, cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, greatest);
+  return leave(&scope, stream);
+}
+
+Result dfcu_sync_stream(CUcontext context, CUstream stream) {
+  Scope scope = enter_relaxed(context);
+  CALL(&scope, cuStreamSynchronize, stream);
+  return leave(&scope, 0);
+}
+
+Result dfcu_query_stream(CUcontext context, CUstream stream) {
+  Scope scope = enter_relaxed(context);
+  CALL(&scope, cuStreamQuery, stream);
+  return leave(&scope, 0);
+}
+
+Result dfcu_sync(CUcontext context) {
+  Scope scope = enter_relaxed(context);
+  CALL(&scope, cuCtxSynchronize, );
+  return leave(&scope, 0);
+}
