@@ -1,0 +1,131 @@
+"""A communicator's life: start, split, close, and the interpreter's exit."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import threading
+from contextlib import ExitStack
+from datetime import timedelta
+from typing import NamedTuple
+
+from dfccl import _native
+from dfccl._errors import Error, Status
+from dfccl._operations import Operations
+
+
+class Stats(NamedTuple):
+    """Counters. The GPU's share of each covers all communicators on that GPU."""
+
+    preemptions: int
+    daemon_launches: int
+    daemon_exits: int
+
+
+class Communicator(Operations):
+    """A group of ranks, made by `init` or `split`. It lasts until `close` or exit."""
+
+    def __init__(self, handle: int) -> None:
+        rank, size, self._device, *_ = _native.info(handle)
+        self._handle = handle
+        self._member = (handle, rank, size)
+        self._closed = False
+        _open[handle] = self
+
+    @property
+    def rank(self) -> int:
+        return self._member[1]
+
+    @property
+    def size(self) -> int:
+        return self._member[2]
+
+    @property
+    def device(self) -> int | None:
+        """The CUDA ordinal, or None if the communicator serves host memory only."""
+        return None if self._device == _native.DEVICE_NONE else self._device
+
+    def split(self, color: int | None, order: int = 0) -> Communicator | None:
+        """Form a communicator of the ranks with this color, ordered by (order, old rank).
+
+        Every rank must call it. One that passes None joins no communicator and gets None.
+        """
+        child = _native.split(self._handle, -1 if color is None else color, order)
+        return Communicator(child) if child else None
+
+    def stats(self) -> Stats:
+        return Stats(*_native.info(self._handle)[3:])
+
+    def close(self) -> None:
+        """Finish the operations that can finish, fail the rest, and free the communicator."""
+        if not self._closed:
+            self._closed = True
+            _open.pop(self._handle, None)
+            _native.close(self._handle)
+
+    def abort(self) -> None:
+        """Fail every rank's pending and later operations, without waiting for any peer."""
+        _native.abort(self._handle)
+
+    def __enter__(self) -> Communicator:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # A forked child that unwinds through its parent's `with` has nothing to close.
+        if self._handle in _open:
+            self.close()
+
+    def __repr__(self) -> str:
+        return f"<dfccl.Communicator rank={self.rank} size={self.size} device={self.device}>"
+
+
+def init(
+    *,
+    rank: int | None = None,
+    size: int | None = None,
+    rendezvous: str | os.PathLike[str] | None = None,
+    device: int | str | None = None,
+    timeout: float | timedelta | None = None,
+) -> Communicator:
+    """Join a job, and block until all its ranks have.
+
+    Args:
+        rank, size: By default from torchrun, mpirun or Slurm.
+        rendezvous: A name that is unique to the job on this host, or the absolute path of
+            a directory that the ranks share. By default from the launcher too.
+        device: A CUDA ordinal, "cuda:1", or "cpu" to leave CUDA untouched. By default the
+            current GPU, else one by local rank, else none.
+        timeout: Seconds allowed for start-up and for each operation.
+    """
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    main_thread = threading.main_thread().ident
+    return Communicator(
+        _native.init(rank, size, rendezvous, _ordinal(device), seconds, main_thread)
+    )
+
+
+def _ordinal(device: object) -> int:
+    if device is None:
+        return _native.DEVICE_AUTO
+    # Going by the text lets a torch.device and a NumPy integer through as well.
+    if str(device) == "cpu":
+        return _native.DEVICE_NONE
+    if match := re.fullmatch(r"(?:cuda:)?([0-9]+)", str(device)):
+        return int(match[1])
+    raise Error(Status.INVALID, f'device must be a CUDA ordinal, "cuda:N" or "cpu", not {device!r}')
+
+
+def _shut_down() -> None:
+    # The stack unwinds newest first, and goes on past a failure.
+    with ExitStack() as stack:
+        stack.callback(_native.shut_down)
+        for communicator in list(_open.values()):
+            stack.callback(communicator.close)
+
+
+_open: dict[int, Communicator] = {}
+
+# Registered at import, so that the program's own exit handlers run first.
+atexit.register(_shut_down)
+os.register_at_fork(after_in_child=_open.clear)

@@ -1,0 +1,104 @@
+"""The native build, as the wheel's build hook.
+
+Run as a script it does the steps that it is given, or all, and leaves the results in
+build/native. Go and cuda/compile.py each skip what is up to date.
+"""
+
+import fcntl
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+NATIVE = BUILD / "native"
+
+CORE = "lib/libdfccl_core.so"
+FRONT = "lib/libdfccl.so"
+EXTENSION = "_native.abi3.so"
+
+
+def run(*command: str | Path, stdout: IO[bytes] | None = None) -> None:
+    if not shutil.which(command[0]):
+        sys.exit(f"building dfccl needs {command[0]}, which is not on PATH")
+    environment = {**os.environ, "CGO_ENABLED": "1"}
+    if subprocess.run(command, cwd=ROOT, env=environment, stdout=stdout, check=False).returncode:
+        sys.exit(f"failed: {shlex.join(map(str, command))}")
+
+
+def link_library(output: str, sources: str, *options: str) -> None:
+    run(
+        *shlex.split(os.environ.get("CC", "cc")),
+        *("-std=c11", "-O2", "-Wall", "-Wextra", "-Icapi/include", "-pthread", "-fPIC"),
+        *shlex.split(os.environ.get("CFLAGS", "")),
+        *("-shared", "-o", NATIVE / output),
+        *sorted(path.relative_to(ROOT) for path in ROOT.glob(sources)),
+        *options,
+    )
+
+
+def kernels() -> None:
+    with (BUILD / "include/layout.h").open("wb") as header:
+        run("go", "run", "./gocore/cmd/layout", stdout=header)
+    run(sys.executable, "cuda/compile.py")
+
+
+def core() -> None:
+    # Binding must be lazy whatever the toolchain's default: NVML's symbols stay undefined
+    # on a machine with no driver.
+    run(
+        *("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath"),
+        *("-ldflags=-s -w -extldflags=-Wl,-z,lazy", "-o", NATIVE / CORE, "./capi/core"),
+    )
+
+
+def front() -> None:
+    # Go cannot be unloaded, so the library that remembers loading it must stay too.
+    options = "-Wl,-soname,libdfccl.so,--version-script=capi/exports.map,-z,nodelete,-z,defs"
+    link_library(FRONT, "capi/*.c", options, "-ldl")
+
+
+def extension() -> None:
+    link_library(
+        EXTENSION,
+        "python/native/*.c",
+        *("-fvisibility=hidden", "-isystem", sysconfig.get_path("include")),
+        # As an RPATH this outranks LD_LIBRARY_PATH, which may hold another dfccl.
+        *(f"-L{NATIVE / 'lib'}", "-ldfccl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib"),
+    )
+
+
+STEPS = {step.__name__: step for step in (kernels, core, front, extension)}
+
+
+def build(steps: Iterable[str]) -> None:
+    for folder in (BUILD / "include", NATIVE / "lib"):
+        folder.mkdir(parents=True, exist_ok=True)
+    # Builds in one checkout share their outputs, so they take turns.
+    with (BUILD / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for step in steps:
+            STEPS[step]()
+
+
+class NativeHook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            sys.exit("dfccl has no editable install; `make install` rebuilds only what changed")
+        build(STEPS)
+        build_data["pure_python"] = False
+        build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_")
+        for name in (CORE, FRONT, EXTENSION):
+            build_data["force_include"][str(NATIVE / name)] = f"dfccl/{name}"
+
+
+if __name__ == "__main__":
+    build(sys.argv[1:] or STEPS)
