@@ -1,0 +1,97 @@
+# make demo      install into a virtual environment and run `dfccl demo`
+# make test      every check: lint, test-go, test-c and test-python
+# make install   build what changed, and install the wheel into the virtual environment
+# make wheel     build the wheel into dist/
+# make kernels   compile the GPU kernel alone, and print its registers and spills
+# make lint      lint-go, lint-python and lint-c
+# make format    rewrite the sources as the linters want them
+# make tools     install the linters: golangci-lint into build/tools, the rest into $(VENV)
+#
+# ARCHS=90 builds the kernel for fewer GPUs. PYTEST_ARGS goes to pytest.
+
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+BUILD_TOOLS := $(VENV)/build.installed
+TEST_TOOLS := $(VENV)/test.installed
+
+GOLANGCI_VERSION := v2.16.0
+GOLANGCI := build/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+C_SOURCES = $(shell find $(wildcard benchmarks capi cuda gocore python tests) \
+	-regextype posix-extended -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)')
+
+.PHONY: demo test install wheel kernels lint lint-go lint-python lint-c format tools \
+	test-go test-c test-python emulator clean
+
+demo: install
+	$(BIN)/dfccl demo
+
+test: lint test-go test-c test-python
+
+wheel: $(BUILD_TOOLS)
+	$(BIN)/hatchling build --target wheel
+
+install: $(BUILD_TOOLS)
+	$(PIP) install --no-build-isolation --no-deps --force-reinstall .
+
+kernels: $(BUILD_TOOLS)
+	$(BIN)/python python/hatch_build.py kernels
+	$(BIN)/python cuda/compile.py --report
+
+lint: lint-go lint-python lint-c
+
+lint-go: $(GOLANGCI)
+	$(GOLANGCI) run
+	GOARCH=arm64 CGO_ENABLED=0 go vet \
+		$$(go list -deps -f '{{with .Module}}{{if .Main}}{{$$.ImportPath}}{{end}}{{end}}' ./gocore/host)
+
+lint-python: $(BUILD_TOOLS) $(TEST_TOOLS)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lint-c: $(TEST_TOOLS)
+	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
+
+format: tools
+	$(GOLANGCI) fmt
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(C_SOURCES)
+
+test-go:
+	go test -race ./...
+
+# The example builds as a user's program would: against the installed wheel alone.
+test-c: install
+	include=$$($(BIN)/python -c 'import dfccl; print(dfccl.include_dir())') && \
+	lib=$$($(BIN)/python -c 'import dfccl; print(dfccl.library_dir())') && \
+	$(CC) -std=c11 -Wall -Wextra -Wpedantic -Werror capi/examples/any_order.c -o build/any_order \
+		-I"$$include" -L"$$lib" -Wl,-rpath,"$$lib" -ldfccl
+	build/any_order
+
+test-python: install emulator $(TEST_TOOLS)
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+# After install, which writes the layout.h that the kernel's source includes.
+emulator: install
+	$(MAKE) -C tests/emulator
+
+tools: $(GOLANGCI) $(BUILD_TOOLS) $(TEST_TOOLS)
+
+$(GOLANGCI):
+	GOBIN=$(abspath $(@D)) go install \
+		github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(VENV)/%.installed: python/requirements-%.txt | $(VENV)/bin/pip
+	$(PIP) install --requirement $<
+	touch $@
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+clean:
+	rm -rf build dist gocore/gpu/images/*.gz
