@@ -1,0 +1,90 @@
+/* The calls that make, describe and end a communicator. */
+#include "native.h"
+
+#include <stdatomic.h>
+
+static atomic_ulong main_thread;
+
+/* Only the main thread runs signal handlers. Any other stays away from the GIL, because it
+ * may be a daemon thread that outlives the interpreter. What a handler raises stays pending
+ * until the blocked call returns. */
+static int interrupted(void) {
+  if (PyThread_get_thread_ident() != main_thread) return 0;
+  PyGILState_STATE gil = PyGILState_Ensure();
+  int raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+  PyGILState_Release(gil);
+  return raised;
+}
+
+/* A negative number would be taken for DFCCL_FROM_ENV. */
+static bool read_unless_none(PyObject *object, const char *what, int32_t *value) {
+  int64_t wide = *value;
+  if (object != Py_None && !read_integer(object, what, 0, INT32_MAX, &wide)) return false;
+  *value = (int32_t)wide;
+  return true;
+}
+
+/* 0 would be taken for the default. */
+static bool read_timeout(PyObject *object, double *seconds) {
+  if (object == Py_None) return true;
+  return read_double(object, "timeout", seconds) &&
+         (*seconds > 0 || invalid("timeout must be positive, not %R", object));
+}
+
+PyObject *native_init(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  dfccl_config config = DFCCL_CONFIG_INIT;
+  config.interrupted = interrupted;
+  PyObject *rank, *size, *rendezvous, *device, *timeout, *path = NULL;
+  unsigned long thread;
+  if (!PyArg_ParseTuple(arguments, "OOOOOk", &rank, &size, &rendezvous, &device, &timeout,
+                        &thread) ||
+      !read_unless_none(rank, "rank", &config.rank) ||
+      !read_unless_none(size, "size", &config.size) ||
+      !read_int32(device, "device", &config.device) ||
+      !read_timeout(timeout, &config.timeout_seconds)) {
+    return NULL;
+  }
+  if (rendezvous != Py_None) {
+    if (!PyUnicode_FSConverter(rendezvous, &path)) {
+      invalid_argument("rendezvous");
+      return NULL;
+    }
+    config.rendezvous = PyBytes_AsString(path);
+  }
+  main_thread = thread;
+
+  dfccl_comm comm;
+  bool ok = succeeded(WITHOUT_GIL(dfccl_comm_init(&config, &comm)));
+  Py_XDECREF(path);
+  return ok ? PyLong_FromUnsignedLongLong(comm) : NULL;
+}
+
+PyObject *native_split(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  unsigned long long comm;
+  PyObject *given_color, *given_order;
+  int32_t color, order;
+  dfccl_comm child;
+  bool ok = PyArg_ParseTuple(arguments, "KOO", &comm, &given_color, &given_order) &&
+            read_int32(given_color, "color", &color) && read_int32(given_order, "order", &order) &&
+            succeeded(WITHOUT_GIL(dfccl_comm_split(comm, color, order, &child)));
+  return ok ? PyLong_FromUnsignedLongLong(child) : NULL;
+}
+
+PyObject *native_info(PyObject *Py_UNUSED(module), PyObject *comm) {
+  dfccl_comm handle = PyLong_AsUnsignedLongLong(comm);
+  dfccl_info info = {.struct_size = sizeof info};
+  if (!succeeded(WITHOUT_GIL(dfccl_comm_info(handle, &info)))) return NULL;
+  return Py_BuildValue(
+      "iiiKKK", info.rank, info.size, info.device, (unsigned long long)info.preemptions,
+      (unsigned long long)info.daemon_launches, (unsigned long long)info.daemon_exits);
+}
+
+PyObject *native_close(PyObject *Py_UNUSED(module), PyObject *comm) {
+  dfccl_comm handle = PyLong_AsUnsignedLongLong(comm);
+  return succeeded(WITHOUT_GIL(dfccl_comm_close(handle))) ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *native_abort(PyObject *Py_UNUSED(module), PyObject *comm) {
+  dfccl_comm handle = PyLong_AsUnsignedLongLong(comm);
+  return succeeded(WITHOUT_GIL(dfccl_comm_abort(handle))) ? Py_NewRef(Py_None) : NULL;
+}
