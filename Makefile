@@ -12,6 +12,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 
+# go-nvml wraps NVML's deprecated functions too, and would warn about each.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 BUILD_TOOLS := $(VENV)/build.installed

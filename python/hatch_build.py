@@ -25,12 +25,18 @@ CORE = "lib/libdfccl_core.so"
 FRONT = "lib/libdfccl.so"
 EXTENSION = "_native.abi3.so"
 
+# go-nvml wraps NVML's deprecated functions too, and would warn about each.
+ENVIRONMENT = {
+    "CGO_CFLAGS": "-O2 -g -Wno-deprecated-declarations",
+    **os.environ,
+    "CGO_ENABLED": "1",
+}
+
 
 def run(*command: str | Path, stdout: IO[bytes] | None = None) -> None:
     if not shutil.which(command[0]):
         sys.exit(f"building dfccl needs {command[0]}, which is not on PATH")
-    environment = {**os.environ, "CGO_ENABLED": "1"}
-    if subprocess.run(command, cwd=ROOT, env=environment, stdout=stdout, check=False).returncode:
+    if subprocess.run(command, cwd=ROOT, env=ENVIRONMENT, stdout=stdout, check=False).returncode:
         sys.exit(f"failed: {shlex.join(map(str, command))}")
 
 
