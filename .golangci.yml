@@ -6,7 +6,6 @@ linters:
     - errorlint
     - misspell
     - nolintlint
-    - unconvert
   exclusions:
     presets:
       - std-error-handling
