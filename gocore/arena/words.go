@@ -1,0 +1,35 @@
+package arena
+
+// A slot's row holds one header per seat and then two grant words. Each carries
+// the operation's tag above PayloadBits, so rows are never cleared.
+const (
+	PayloadBits = 24
+	PayloadMask = 1<<PayloadBits - 1
+	GrantWords  = 2
+)
+
+// A header's payload is an offer above a use: the credit that the seat pushed
+// with and how often that credit has been used, or one of these offers.
+const (
+	UseBits = 18
+	UseMask = 1<<UseBits - 1
+
+	// OfferNothing: the seat is content with the eager pass and pushes nothing.
+	OfferNothing = 61
+	// OfferStaged: the seat has no credit or no eager pass, so all must take the staged one.
+	OfferStaged = 62
+	// OfferSoon: the seat's stream has reached the operation, and its real header is about to follow.
+	OfferSoon = 63
+)
+
+// A signal is the turn above the count of iterations done, or above LastSignal.
+const LastSignal = PayloadMask
+
+// Word joins a tag or a turn with a payload.
+func Word(tag uint64, payload uint32) uint64 { return tag<<PayloadBits | uint64(payload) }
+
+// Payload returns the payload of word, and whether word carries tag.
+func Payload(word, tag uint64) (uint32, bool) {
+	rest := word ^ tag<<PayloadBits
+	return uint32(rest), rest <= PayloadMask
+}

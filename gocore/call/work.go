@@ -1,0 +1,47 @@
+package call
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Work is the outcome of an operation that was submitted without waiting.
+type Work struct {
+	ended atomic.Bool
+	err   error // Set before ended.
+
+	mu        sync.Mutex
+	callbacks []func(error)
+}
+
+// End records the outcome. The executor calls it once, when it has let go of the buffers.
+func (w *Work) End(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.err = err
+	w.ended.Store(true)
+	for _, callback := range w.callbacks {
+		go callback(err)
+	}
+	w.callbacks = nil
+}
+
+// Outcome reports whether the operation has ended, and how.
+func (w *Work) Outcome() (ended bool, err error) {
+	if !w.ended.Load() {
+		return false, nil
+	}
+	return true, w.err
+}
+
+// Notify calls callback once the operation has ended. Each callback has a
+// goroutine of its own, so it may wait for another operation.
+func (w *Work) Notify(callback func(error)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ended.Load() {
+		go callback(w.err)
+		return
+	}
+	w.callbacks = append(w.callbacks, callback)
+}

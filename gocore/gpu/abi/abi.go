@@ -1,0 +1,154 @@
+// Package abi defines the memory that Go and the daemon kernel share. The
+// kernel's layout.h is generated from it. Addresses are the GPU's. It imports
+// only plan and arena.
+package abi
+
+import (
+	"dfccl/gocore/arena"
+	"dfccl/gocore/plan"
+)
+
+const (
+	// Records bounds the operations in flight on one GPU context.
+	Records = 1 << 14
+	// ActiveWords is the size of the set of queued records. Record i is bit
+	// i/ActiveWords of word i%ActiveWords, which spreads a search over the threads.
+	ActiveWords = Records / 32
+	// Threads is the size of a block that moves data.
+	Threads = 512
+)
+
+// Flags of an Op.
+const (
+	// FlagReport: put the end on the completion queue.
+	FlagReport = 1 << iota
+	// FlagCaptured: the operation is part of a graph, and runs once per replay.
+	FlagCaptured
+	// FlagBuffered: pushing with a credit finishes the operation.
+	FlagBuffered
+	// FlagStreaming: the buffers are too large to stay in the cache.
+	FlagStreaming
+)
+
+// Bits of the word at Op.Abandon.
+const (
+	AbandonPlain = 1 << iota
+	AbandonCaptured
+)
+
+// Pass is a plan.Pass.
+type Pass struct {
+	Program      uint64 // 0 if there is no such pass.
+	Piece, Total uint64
+	Chunk        uint32
+	Rounds       uint32
+	ProgramBytes uint32
+	_            uint32
+}
+
+// Op is all that a kernel needs to run one operation.
+type Op struct {
+	Input, Output uint64
+	Eager, Staged Pass
+	Arenas        uint64 // Rank 0's. The others follow, Stride apart.
+	Stride        uint64
+	Extents       uint64 // A plan.Plan's, or 0.
+	Places        uint64 // Seat 0's match.Place for the slot. The others follow, PlaceStride apart.
+	Abandon       uint64
+	Tag           uint64 // Of the first replay, if captured.
+	// Ticket is even, and grows with each operation on this context.
+	Ticket uint64
+	// Rows are in this rank's arena. Replays alternate between them, since a seat
+	// may be one replay ahead of another.
+	Rows [2]uint64
+	// The addresses, at this rank, of Route's fields of the same names. A search
+	// may read a record while it is reused, so each must be valid by itself.
+	Freed, Uses, Turn uint64
+	Route             arena.Route
+	Record            uint16
+	Lanes             uint8
+	Type              uint8
+	Reduction         uint8
+	Flags             uint8
+	Priority          int8
+	_                 uint8
+}
+
+// Roles of a Launch.
+const (
+	// RoleRun starts Op, and ends when it has ended.
+	RoleRun = iota
+	// RolePost starts Op, and queues what cannot be done at once.
+	RolePost
+	// RoleAwait ends when Op, which another launch starts, has ended.
+	RoleAwait
+	// RoleRunGate holds back a wide RoleRun until every seat has arrived.
+	RoleRunGate
+	// RoleAwaitGate does the same for a wide RoleAwait.
+	RoleAwaitGate
+	// RoleDaemon serves the queued operations until none can move. It has no Op.
+	RoleDaemon
+	// RoleProbe only stores Op's tag in each seat's row, to prove that such stores arrive.
+	RoleProbe
+)
+
+// Launch is the kernel's parameter.
+type Launch struct {
+	Op        Op
+	Scheduler uint64
+	Mailbox   uint64
+	Role      uint64
+}
+
+// Context is where a lane left off.
+type Context struct {
+	Iteration uint32
+	Row       uint16 // Within a step that reads packets.
+	Step      uint8
+	Phase     uint8
+}
+
+// Record is a GPU's state for one operation.
+type Record struct {
+	// Starters counts, above bit MaxLanes, the blocks that have left the launch
+	// that starts the operation. The bits below are the lanes that they finished.
+	Starters uint64
+	// Ended is Ticket-1 while the operation is queued, and Ticket after.
+	Ended uint64
+	// Replays counts the finished replays of the operation whose ticket is Replayed.
+	Replayed, Replays uint64
+	Unclaimed         uint64 // A bit per lane.
+	Unfinished        uint32 // Lanes.
+	Abandoned         uint32
+	Op                Op // The launch's, with this replay's Tag and Rows[0].
+	Contexts          [plan.MaxLanes]Context
+}
+
+// Scheduler is the device memory that all launches on one context share.
+type Scheduler struct {
+	Taken       uint32 // From the submission queue.
+	Completed   uint32 // Onto the completion queue.
+	DaemonGone  uint32 // Blocks of the running daemon that have left.
+	DaemonExits uint32
+	Preemptions uint64
+	Active      [ActiveWords]uint32
+	Records     [Records]Record
+}
+
+// A completion holds the record, CompletionAbandoned, and above bit 32 its place in the queue plus one.
+const CompletionAbandoned = 1 << 16
+
+// Mailbox is the pinned host memory that all launches on one context share. Each
+// queue has room for every record, so neither can fill.
+type Mailbox struct {
+	// Written by Go, and read by kernels as one word.
+	Submitted uint32
+	Alarm     uint32 // Non-zero while some queued operation may have to be abandoned.
+	_         [15]uint64
+	// Written by kernels.
+	Preemptions uint64
+	DaemonExits uint32
+	_           [29]uint32
+	Completions [Records]uint64
+	Submissions [Records]Op
+}

@@ -1,0 +1,240 @@
+package match
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"math/bits"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"dfccl/gocore/arena"
+	"dfccl/gocore/call"
+	"dfccl/gocore/elem"
+	"dfccl/gocore/fault"
+	"dfccl/gocore/plan"
+	"dfccl/gocore/shm"
+)
+
+// name identifies an operation among those that still lack a seat. Operations of
+// one name match oldest first.
+type name [2]uint64
+
+// The top two bits of name[0] keep the kinds of name apart.
+const (
+	nameKeyed  = 1 << 63
+	nameSecond = 1 << 62 // The second slot of a captured operation.
+	namePaired = 1 << 32
+)
+
+// entry is a slot, and also the hash bucket of the same index. An operation
+// prefers the slot of its own bucket, so a join usually touches one entry.
+type entry struct {
+	lock  atomic.Uint32 // The bucket's. It covers first, and the rest of each entry on its chain.
+	first uint16        // Links are a slot plus one.
+	next  uint16
+	// claim is the tag above one bit, which is set until every seat has joined.
+	claim     atomic.Uint64
+	name      name
+	joined    atomic.Uint64 // A bit per seat.
+	signature call.Signature
+	seats     atomic.Uint32
+	opener    uint32 // The rank whose signature this is.
+	// balance cancels to zero if each pair agrees on its counts in an uneven all-to-all.
+	balance uint64
+	_       [56]byte
+}
+
+// Slot is where an operation lives in the table and in the arenas.
+type Slot struct {
+	Index uint32
+	// Second is another slot if the operation is captured, and Index otherwise.
+	Second uint32
+	// Tag is greater than that of any earlier operation in either.
+	Tag uint64
+}
+
+// Join finds or makes the slot of c, and never waits for a peer to submit. A
+// Limit error leaves the table as it was; any other is the communicator's failure.
+func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
+	var n name
+	switch {
+	case c.Kind.Paired():
+		n = name{namePaired | uint64(route.Ranks[0])<<8 | uint64(route.Ranks[1]), uint64(c.Tag)}
+	case c.Key != "":
+		sum := sha256.Sum256(unsafe.Slice(unsafe.StringData(c.Key), len(c.Key)))
+		n = name{binary.LittleEndian.Uint64(sum[:])>>2 | nameKeyed, binary.LittleEndian.Uint64(sum[8:])}
+	}
+	ordered := n[0] == 0
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if ordered {
+		c.Number, n[1] = t.next, t.next
+	}
+	slot, err := t.join(n, c, route)
+	if err != nil {
+		return slot, err
+	}
+	if ordered {
+		t.next++
+	}
+	if c.Captured {
+		n[0] |= nameSecond
+		second, err := t.join(n, c, route)
+		if err != nil {
+			return slot, t.Fail(fault.New(fault.System, "rank %d: %v", t.Rank, err))
+		}
+		slot.Second, slot.Tag = second.Index, max(slot.Tag, second.Tag)
+	}
+	return slot, nil
+}
+
+func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
+	home := uint32((mix(n[0]) + n[1]) % arena.Slots)
+	bucket := &t.slots[home]
+	if !bucket.lock.CompareAndSwap(0, 1) {
+		if err := t.contend(bucket); err != nil {
+			return Slot{}, err
+		}
+	}
+	defer bucket.lock.Store(0)
+
+	me := uint64(1) << route.Seat
+	link := &bucket.first
+	for *link != 0 {
+		e := &t.slots[*link-1]
+		if e.name == n && e.joined.Load()&me == 0 {
+			break
+		}
+		link = &e.next
+	}
+	if *link == 0 {
+		index, ok := t.claim(home)
+		if !ok {
+			return Slot{}, c.Refuse(fault.Limit,
+				"the communicator already has %d operations in flight, which is the limit", arena.Slots)
+		}
+		e := &t.slots[index]
+		e.name, e.next, e.signature, e.opener, e.balance = n, 0, c.Signature, uint32(t.Rank), 0
+		e.joined.Store(0)
+		e.seats.Store(uint32(route.Seats))
+		*link = uint16(index + 1)
+	}
+
+	index := uint32(*link - 1)
+	e := &t.slots[index]
+	theirs := e.signature
+	if theirs.Kind.Paired() {
+		theirs.Kind = c.Kind
+	}
+	if theirs != c.Signature {
+		return Slot{}, t.Fail(fault.New(fault.Mismatch, "ranks disagree on %s: rank %d passed %s, but rank %d passed %s",
+			c.Name(t.Rank), e.opener, e.signature, t.Rank, c.Signature))
+	}
+	if c.Kind == plan.AllToAllV {
+		e.balance += balance(c, t.Rank)
+	}
+	if c.Reduction == elem.PremulSum {
+		t.Place(index, int(route.Seat)).Scale = c.Scale
+	}
+	claim, joined := e.claim.Load(), e.joined.Load()|me
+	e.joined.Store(joined)
+	if bits.OnesCount64(joined) == int(route.Seats) {
+		if e.balance != 0 {
+			return Slot{}, t.Fail(fault.New(fault.Mismatch,
+				"ranks disagree on %s: in this all_to_all_v some rank's input count for a peer is not "+
+					"that peer's output count for it; rank %d passed input counts %v and output counts %v",
+				c.Name(t.Rank), t.Rank, c.InputCounts, c.OutputCounts))
+		}
+		*link = e.next
+		e.claim.Store(claim &^ 1)
+	}
+	return Slot{Index: index, Second: index, Tag: claim >> 1}, nil
+}
+
+// contend takes a lock that another rank holds. That rank may be frozen or dead.
+func (t *Table) contend(bucket *entry) error {
+	const spins, yields = 1000, 2000
+	var since time.Time
+	for try := 0; bucket.lock.Load() != 0 || !bucket.lock.CompareAndSwap(0, 1); try++ {
+		switch {
+		case try < spins:
+		case try < yields:
+			shm.Yield()
+		case try == yields:
+			since = time.Now()
+		case t.Failure() != nil:
+			return t.Failure()
+		case time.Since(since) > t.Timeout:
+			return t.Fail(fault.New(fault.Timeout,
+				"rank %d timed out after %v: another rank stopped in the middle of submitting", t.Rank, t.Timeout))
+		default:
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return nil
+}
+
+// claim takes a free slot, home if it can.
+func (t *Table) claim(home uint32) (uint32, bool) {
+	if t.tryClaim(home) {
+		return home, true
+	}
+	for range arena.Slots {
+		// An odd stride visits every slot, and keeps off the homes that come next.
+		t.rover = (t.rover + 7919) % arena.Slots
+		if t.tryClaim(t.rover) {
+			return t.rover, true
+		}
+	}
+	return 0, false
+}
+
+// tryClaim takes a slot if all its seats are done with it. Nobody frees a slot,
+// so one that a kernel finishes with needs no help from that rank's host.
+func (t *Table) tryClaim(index uint32) bool {
+	e := &t.slots[index]
+	claim := e.claim.Load()
+	if claim&1 != 0 {
+		return false
+	}
+	latest := claim >> 1
+	for seat := range int(e.seats.Load()) {
+		tag, phase := t.Place(index, seat).Load()
+		if tag < claim>>1 || phase != Done {
+			return false
+		}
+		latest = max(latest, tag)
+	}
+	return e.claim.CompareAndSwap(claim, (latest+1)<<1|1)
+}
+
+// Submitted reports whether a seat has joined an operation that this rank has not finished.
+func (t *Table) Submitted(slot Slot, seat int) bool {
+	return t.slots[slot.Index].joined.Load()>>seat&1 != 0
+}
+
+// Retire gives up the slots of a captured operation that will not be replayed again.
+func (t *Table) Retire(slot Slot, seat int) {
+	tag, _ := t.Place(slot.Index, seat).Load()
+	state := State(max(tag, slot.Tag), Done)
+	t.Place(slot.Second, seat).State.Store(state)
+	t.Place(slot.Index, seat).State.Store(state)
+}
+
+func balance(c *call.Call, rank int) (sum uint64) {
+	term := func(from, to int, count uint64) uint64 { return mix(count<<12 | uint64(from)<<6 | uint64(to)) }
+	for peer := range c.InputCounts {
+		sum += term(rank, peer, c.InputCounts[peer]) - term(peer, rank, c.OutputCounts[peer])
+	}
+	return sum
+}
+
+// mix is a bijection that spreads each bit of x over the result, and keeps 0.
+func mix(x uint64) uint64 {
+	for range 3 {
+		x = (x ^ x>>31) * 0x9e3779b97f4a7c15
+	}
+	return x ^ x>>31
+}

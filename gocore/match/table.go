@@ -1,0 +1,150 @@
+package match
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"dfccl/gocore/arena"
+	"dfccl/gocore/fault"
+	"dfccl/gocore/plan"
+	"dfccl/gocore/shm"
+)
+
+// Phase is how far one seat has got with an operation.
+type Phase uint64
+
+// The phases, in order. A state is a tag above PhaseBits of phase.
+const (
+	// Arriving: the stream has reached the operation's gate.
+	Arriving Phase = iota + 1
+	// Offered: the seat has sent its header.
+	Offered
+	// Queued: the seat has set the operation aside for any kernel to resume.
+	Queued
+	// Abandoned: the seat gave up.
+	Abandoned
+	// Replayed: a captured operation has finished, and keeps its slot.
+	Replayed
+	// Done: the seat has no more use for the slot.
+	Done
+
+	PhaseBits = 3
+)
+
+// Place is one seat's entry for one slot. Kernels write State and read Scale.
+type Place struct {
+	State atomic.Uint64
+	Scale float64
+}
+
+// PlaceStride is the distance between two seats' places for one slot.
+const PlaceStride = arena.Slots * uint64(unsafe.Sizeof(Place{}))
+
+// Member is one rank's entry.
+type Member struct {
+	Bell shm.Bell // Rung after each store into the rank's host arena.
+	_    [15]uint32
+	// Abandon tells the rank's own kernels to give up.
+	Abandon atomic.Uint32
+	left    atomic.Uint32
+
+	code   fault.Code
+	length uint32
+	text   [1968]byte
+}
+
+type head struct {
+	failed  atomic.Uint32 // 1 + the rank whose Member holds the failure.
+	_       [1<<16 - 4]byte
+	members [plan.MaxSeats]Member
+}
+
+// Table is one rank's view of the shared table.
+type Table struct {
+	Rank, Size int
+	Timeout    time.Duration
+	Region     *shm.Region
+
+	head   *head
+	places [][arena.Slots]Place
+	slots  *[arena.Slots]entry
+
+	mu      sync.Mutex // Orders this rank's joins.
+	next    uint64     // The number of the next unkeyed collective.
+	rover   uint32     // Where the search for a free slot goes on.
+	failing sync.Once
+}
+
+// PinnedBytes is the length of the part of the table that kernels use. It comes first.
+func PinnedBytes(size int) uint64 {
+	return uint64(unsafe.Sizeof(head{})) + uint64(max(size, 2))*PlaceStride
+}
+
+// Bytes is the length of the table of a communicator.
+func Bytes(size int) uint64 { return PinnedBytes(size) + uint64(unsafe.Sizeof([arena.Slots]entry{})) }
+
+// Open views the start of region, which was zero before any rank opened it.
+func Open(region *shm.Region, rank, size int, timeout time.Duration) *Table {
+	return &Table{
+		Rank: rank, Size: size, Timeout: timeout, Region: region,
+		head:   (*head)(region.At(0)),
+		places: unsafe.Slice((*[arena.Slots]Place)(region.At(uint64(unsafe.Sizeof(head{})))), max(size, 2)),
+		slots:  (*[arena.Slots]entry)(region.At(PinnedBytes(size))),
+	}
+}
+
+// Member returns a rank's entry.
+func (t *Table) Member(rank int) *Member { return &t.head.members[rank] }
+
+// Place returns a seat's entry for a slot.
+func (t *Table) Place(slot uint32, seat int) *Place { return &t.places[seat][slot] }
+
+// State joins a tag and a phase. A place's states only grow, so a later operation
+// in the same slot reads as past the end of an earlier one.
+func State(tag uint64, phase Phase) uint64 { return tag<<PhaseBits | uint64(phase) }
+
+// Load returns the tag and phase of a place.
+func (p *Place) Load() (tag uint64, phase Phase) {
+	state := p.State.Load()
+	return state >> PhaseBits, Phase(state & (1<<PhaseBits - 1))
+}
+
+// Reached reports whether the seat has got as far as phase with the operation that has tag.
+func (p *Place) Reached(tag uint64, phase Phase) bool { return p.State.Load() >= State(tag, phase) }
+
+// Leave tells the peers that this rank will do no more.
+func (t *Table) Leave() { t.Member(t.Rank).left.Store(1) }
+
+// Left reports whether a rank has called Leave.
+func (t *Table) Left(rank int) bool { return t.Member(rank).left.Load() != 0 }
+
+// Fail fails the communicator on every rank, unless it has failed already, and
+// returns the failure that stands.
+func (t *Table) Fail(err error) error {
+	t.failing.Do(func() {
+		me := t.Member(t.Rank)
+		me.code, me.length = fault.CodeOf(err), uint32(copy(me.text[:], err.Error()))
+		t.head.failed.CompareAndSwap(0, uint32(t.Rank)+1)
+		for rank := range t.Size {
+			t.Member(rank).Bell.Ring()
+		}
+	})
+	return t.Failure()
+}
+
+// Failure returns the communicator's failure, or nil.
+func (t *Table) Failure() error {
+	failed := t.head.failed.Load()
+	if failed == 0 {
+		return nil
+	}
+	rank := int(failed - 1)
+	m := t.Member(rank)
+	code := m.code
+	if rank != t.Rank && code != fault.Mismatch && code != fault.Timeout {
+		code = fault.Peer
+	}
+	return &fault.Error{Code: code, Text: string(m.text[:m.length])}
+}

@@ -1,0 +1,204 @@
+package plan
+
+// author writes the programs of one seat.
+type author struct {
+	kind              Kind
+	seat, seats, root int
+}
+
+func (a author) others() uint64 { return (^uint64(0) >> (64 - a.seats)) &^ (1 << a.seat) }
+
+// pairs collects a Copy step's operands, one pair for each other seat. Seats
+// start with their next neighbour, so that they do not all load one link at once.
+func (a author) pairs(pair func(peer int) (from, to Operand)) (operands []Operand) {
+	for i := 1; i < a.seats; i++ {
+		from, to := pair((a.seat + i) % a.seats)
+		operands = append(operands, from, to)
+	}
+	return operands
+}
+
+// sources lists a Reduce step's sources. Their order fixes the result's bits.
+func (a author) sources(own Operand, from func(peer int) Operand) (operands []Operand) {
+	for seat := range a.seats {
+		operands = append(operands, from(seat))
+	}
+	operands[a.seat] = own
+	return operands
+}
+
+// transfer says which piece of its input, if any, one seat gives another in an
+// operation that only moves data, and where it lands.
+func (a author) transfer(from, to int) (inPiece, outPiece int, ok bool) {
+	switch a.kind {
+	case AllGather:
+		return 0, from, true
+	case Broadcast:
+		return 0, 0, from == a.root
+	case Gather:
+		return 0, from, to == a.root
+	case Scatter:
+		return to, 0, from == a.root
+	case Send, Recv:
+		return 0, 0, from == Sender && to == Receiver
+	default:
+		return to, from, true
+	}
+}
+
+// transfers returns this seat's copies into and out of the memory that via
+// names, and the seats at their other ends.
+func (a author) transfers(via func(from, to int) Operand) (out, in []Operand, receivers, senders uint64) {
+	for i := range a.seats {
+		peer := (a.seat + i) % a.seats
+		given, landed, gives := a.transfer(a.seat, peer)
+		if peer == a.seat {
+			if gives {
+				in = append(in, input(given), output(landed))
+			}
+			continue
+		}
+		if gives {
+			out = append(out, input(given), via(a.seat, peer))
+			receivers |= 1 << peer
+		}
+		if _, landed, takes := a.transfer(peer, a.seat); takes {
+			in = append(in, via(peer, a.seat), output(landed))
+			senders |= 1 << peer
+		}
+	}
+	return out, in, receivers, senders
+}
+
+// eagerMove pushes each piece straight to the seat that wants it.
+func (a author) eagerMove() *Program {
+	p := newProgram(1, 0)
+	out, in, _, _ := a.transfers(func(from, to int) Operand { return inbox(from+to-a.seat, 0) })
+	p.push(out)
+	p.move(Copy, 0, in)
+	return p
+}
+
+// eagerReduce is one hop: whoever wants a result gets every contribution to it.
+func (a author) eagerReduce() *Program {
+	p := newProgram(1, 0)
+	piece := func(seat int) Operand {
+		if a.kind == ReduceScatter {
+			return input(seat)
+		}
+		return input(0)
+	}
+	if a.kind == ReduceTo && a.seat != a.root {
+		p.push([]Operand{input(0), inbox(a.root, 0)})
+		return p
+	}
+	if a.kind != ReduceTo {
+		p.push(a.pairs(func(peer int) (_, _ Operand) { return piece(peer), inbox(peer, 0) }))
+	}
+	p.move(Reduce, 0, append(a.sources(piece(a.seat), func(peer int) Operand { return inbox(peer, 0) }), output(0)))
+	return p
+}
+
+// twoHops is an all-reduce in which each seat reduces one slice and pushes the
+// result. The second push follows the match, so it needs self-flagging packets.
+func (a author) twoHops() *Program {
+	p := newProgram(2, a.seats)
+	p.push(a.pairs(func(peer int) (_, _ Operand) { return input(peer), inbox(peer, 0) }))
+	operands := a.sources(input(a.seat), func(peer int) Operand { return inbox(peer, 0) })
+	for i := 1; i < a.seats; i++ {
+		operands = append(operands, inbox((a.seat+i)%a.seats, 1))
+	}
+	p.move(Reduce, 0, append(operands, output(a.seat)))
+	p.move(Copy, 0, a.pairs(func(peer int) (_, _ Operand) { return inbox(peer, 1), output(peer) }))
+	return p
+}
+
+// pipeline wraps two stages of copies, the second a round behind the first, in
+// the signals that guard them. A seat that only receives answers with a signal
+// of its own, so that a half of a cell is read before it is written again.
+func (p *Program) pipeline(out, in []Operand, receivers, senders uint64) *Program {
+	p.sync(Wait, 1, 0, senders)
+	p.sync(Wait, 2, -2, receivers&^senders)
+	p.move(Copy, 0, out)
+	p.move(Copy, 1, in)
+	p.sync(Signal, 0, 0, receivers)
+	p.sync(Signal, 1, -2, senders&^receivers)
+	return p
+}
+
+// stagedMove pushes each piece through its receiver's staging.
+func (a author) stagedMove() *Program {
+	cells := a.seats
+	if a.kind == Scatter || a.kind.Paired() {
+		cells = 1
+	}
+	return newProgram(cells, 0).pipeline(a.transfers(func(from, to int) Operand { return stage(to, from%cells) }))
+}
+
+// stagedAllGather writes each input once, and has the other seats read it there.
+func (a author) stagedAllGather() *Program {
+	_, in, receivers, senders := a.transfers(func(from, _ int) Operand { return stage(from, 0) })
+	var out []Operand
+	if receivers != 0 {
+		out = []Operand{input(0), stage(a.seat, 0)}
+	}
+	return newProgram(1, 0).pipeline(out, in, receivers, senders)
+}
+
+// stagedBroadcast deals one slice to each other seat, where all of them read it,
+// so the data leaves the root once.
+func (a author) stagedBroadcast() *Program {
+	slices := max(1, a.seats-1)
+	var out, in []Operand
+	for i := range slices {
+		slice := (a.seat + i) % slices
+		holder := stage((a.root+1+slice)%a.seats, 0)
+		if a.seat != a.root {
+			in = append(in, holder, output(slice))
+			continue
+		}
+		in = append(in, input(slice), output(slice))
+		if a.seats > 1 {
+			out = append(out, input(slice), holder)
+		}
+	}
+	if a.seat == a.root {
+		return newProgram(1, slices).pipeline(out, in, a.others(), 0)
+	}
+	return newProgram(1, slices).pipeline(out, in, 0, 1<<a.root)
+}
+
+// stagedReduce has each seat reduce one piece. Unless that is the whole result,
+// it leaves the sum in its own cell, for the seats that want it to read.
+func (a author) stagedReduce() *Program {
+	p := newProgram(a.seats, a.seats)
+	targets, lastLag := []Operand{stage(a.seat, a.seat)}, int8(1)
+	collects := a.kind == AllReduce || a.kind == ReduceTo && a.seat == a.root
+	if collects {
+		targets = append(targets, output(a.seat))
+	}
+	if a.kind == ReduceScatter {
+		p.Slices, targets, lastLag = 0, []Operand{output(0)}, 0
+	}
+	p.sync(Wait, 1, lastLag, a.others())
+	p.move(Copy, 0, a.pairs(func(peer int) (_, _ Operand) { return input(peer), stage(peer, a.seat) }))
+	p.move(Reduce, 1, append(a.sources(input(a.seat), func(peer int) Operand { return stage(a.seat, peer) }), targets...))
+	if collects {
+		p.move(Copy, 2, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, peer), output(peer) }))
+	}
+	p.sync(Signal, 0, lastLag, a.others())
+	return p
+}
+
+func (a author) programs() (eager, staged *Program) {
+	switch {
+	case a.kind.Reduces():
+		return a.eagerReduce(), a.stagedReduce()
+	case a.kind == AllGather:
+		return a.eagerMove(), a.stagedAllGather()
+	case a.kind == Broadcast:
+		return a.eagerMove(), a.stagedBroadcast()
+	default:
+		return a.eagerMove(), a.stagedMove()
+	}
+}

@@ -1,0 +1,45 @@
+package plan
+
+import "unsafe"
+
+type choice struct{ eager, staged *Program }
+
+// Library is every program that one rank of a communicator can need.
+type Library struct {
+	// Image is the programs end to end, for a GPU to keep.
+	Image []byte
+
+	size    int
+	choices [NumKinds][]choice // By root.
+	twoHops *Program
+	nothing *Program
+}
+
+// NewLibrary writes the programs of one rank.
+func NewLibrary(rank, size int) *Library {
+	l := &Library{size: size}
+	l.nothing = l.keep(newProgram(1, 0))
+	l.twoHops = l.keep(author{AllReduce, rank, size, 0}.twoHops())
+	for kind := range NumKinds {
+		a, roots := author{kind, rank, size, 0}, 1
+		switch {
+		case kind == Barrier:
+			continue
+		case kind.Rooted():
+			roots = size
+		case kind.Paired():
+			a.seat, a.seats = int(kind-Send), 2
+		}
+		for a.root = 0; a.root < roots; a.root++ {
+			eager, staged := a.programs()
+			l.choices[kind] = append(l.choices[kind], choice{l.keep(eager), l.keep(staged)})
+		}
+	}
+	return l
+}
+
+func (l *Library) keep(p *Program) *Program {
+	p.Offset = uint32(len(l.Image))
+	l.Image = append(l.Image, unsafe.Slice((*byte)(unsafe.Pointer(p)), roundUp(uint64(p.Bytes), 8))...)
+	return p
+}

@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"math"
+	"slices"
+)
+
+// MaxRounds bounds a pass, so that an iteration fits in a signal.
+const MaxRounds = 1<<24 - 8
+
+// Room is the memory that one class of operations has at each seat.
+type Room struct {
+	Inbox uint64 // Bytes in one credit's buffer.
+	Stage uint64
+}
+
+// Machine is what a planner knows about an executor. Every rank must use the same.
+type Machine struct {
+	Collective, Pair Room
+	Lanes            int
+	// Packets is set if inboxes hold self-flagging packets, which take twice the room.
+	Packets bool
+	// Sweep is the most that a lane should move in one step. It keeps staging in the cache.
+	Sweep uint64
+	// OneHop is the most that a seat should push in a one-hop program.
+	OneHop uint64
+	// TwoHops is the largest all-reduce for the two-hop program.
+	TwoHops uint64
+}
+
+// Extent is a piece of a buffer whose pieces differ in size.
+type Extent struct{ Offset, Bytes uint64 }
+
+// Request is an operation, as far as planning goes.
+type Request struct {
+	Kind  Kind
+	Root  int
+	Bytes uint64 // The operation's count in bytes.
+	// Extents, for AllToAllV, holds the input's pieces and then the output's.
+	Extents []Extent
+}
+
+// Pass is a program fitted to a size. Piece i is the bytes from i*Piece up to the
+// next piece or Total. In round r, lane l has chunk r*lanes+l of each piece.
+type Pass struct {
+	Program      *Program // Nil if there is no such pass.
+	Piece, Total uint64
+	Chunk        uint32
+	Rounds       uint32
+}
+
+// Plan is one seat's work in one operation.
+type Plan struct {
+	Eager, Staged Pass
+	Lanes         int
+	Volume        uint64 // About how many bytes the busiest seat sends.
+	Extents       []Extent
+}
+
+// Plan fits the library's programs to a request. Seats that agree on the request
+// get plans that fit together. ok is false if the request needs more than MaxRounds.
+func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
+	*p = Plan{Lanes: 1, Extents: r.Extents}
+	if r.Kind == AllToAllV {
+		r.Bytes = max(1, slices.MaxFunc(r.Extents, func(a, b Extent) int { return int(a.Bytes - b.Bytes) }).Bytes)
+	}
+	if r.Bytes == 0 || r.Kind == Barrier {
+		p.Eager = Pass{Program: l.nothing, Rounds: 1}
+		return true
+	}
+	room, peers := m.Collective, uint64(max(1, l.size-1))
+	if r.Kind.Paired() {
+		room, peers = m.Pair, 1
+	}
+	c := l.choices[r.Kind][r.Root]
+	p.Staged.cut(c.staged, r.Bytes)
+	p.Volume = p.Staged.Piece * peers
+
+	switch {
+	case r.Bytes*peers <= m.OneHop && p.Eager.cut(c.eager, r.Bytes).fits(m, room):
+		p.Lanes = m.lanes(p.Eager.Piece, peers)
+	case r.Kind == AllReduce && r.Bytes <= m.TwoHops && p.Eager.cut(l.twoHops, r.Bytes).fits(m, room):
+		p.Lanes = m.lanes(p.Eager.Piece, peers)
+	default:
+		p.Eager, p.Lanes = Pass{}, m.lanes(p.Staged.Piece, peers)
+	}
+	if r.Kind == AllToAllV {
+		p.Lanes = m.Lanes // No seat knows the others' sizes.
+	}
+
+	lanes := uint64(p.Lanes)
+	if p.Eager.Program != nil {
+		p.Eager.Chunk, p.Eager.Rounds = uint32(roundUp(divUp(p.Eager.Piece, lanes), Row)), 1
+	}
+	chunk := max(Row, min(room.Stage/(lanes*2*uint64(c.staged.Cells)), m.Sweep/peers)/Row*Row)
+	rounds := divUp(p.Staged.Piece, lanes*chunk)
+	if r.Kind != AllToAllV {
+		chunk = roundUp(divUp(p.Staged.Piece, lanes*rounds), Row) // Even out the last round.
+	}
+	p.Staged.Chunk, p.Staged.Rounds = uint32(chunk), uint32(rounds)
+	return rounds <= MaxRounds
+}
+
+// lanes returns how many lanes should share the sending of one piece to each
+// peer. A second lane costs about as much as moving a few rows per warp.
+func (m *Machine) lanes(piece, peers uint64) int {
+	const perReduce, perCopy = 16 * Row, 32 * Row
+	lanes := divUp(piece, perReduce)
+	if piece*peers > 2*perCopy {
+		lanes = max(lanes, divUp(piece*peers, perCopy))
+	}
+	return int(min(lanes, divUp(piece, Row), uint64(m.Lanes)))
+}
+
+func (p *Pass) cut(program *Program, bytes uint64) *Pass {
+	*p = Pass{Program: program, Piece: bytes, Total: math.MaxInt64}
+	if program.Slices > 0 {
+		p.Piece, p.Total = roundUp(divUp(bytes, uint64(program.Slices)), Row), bytes
+	}
+	return p
+}
+
+func (p *Pass) fits(m *Machine, room Room) bool {
+	need := roundUp(p.Piece, Row) * uint64(p.Program.Cells)
+	if m.Packets {
+		need *= 2
+	}
+	return need <= room.Inbox
+}
+
+// Span returns where, in the input or the output, the part of operand o lies
+// that starts at byte at of its piece and fits in a chunk.
+func (p *Plan) Span(pass *Pass, o Operand, at uint64) (offset, bytes uint64) {
+	piece := Extent{uint64(o.Index) * pass.Piece, pass.Piece}
+	if p.Extents != nil {
+		piece = p.Extents[int(o.Space)*len(p.Extents)/2+int(o.Index)]
+	}
+	start, end := piece.Offset+at, min(piece.Offset+piece.Bytes, pass.Total)
+	if start >= end {
+		return 0, 0
+	}
+	return start, min(end-start, uint64(pass.Chunk))
+}
+
+func divUp(a, b uint64) uint64   { return (a + b - 1) / b }
+func roundUp(a, b uint64) uint64 { return divUp(a, b) * b }

@@ -1,0 +1,138 @@
+package plan
+
+import "unsafe"
+
+// Limits that the executors' tables are sized for.
+const (
+	MaxSeats        = 64
+	MaxLanes        = 48
+	MaxSteps        = 6
+	MaxStepOperands = 2 * MaxSeats
+	MaxOperands     = 6 * MaxSeats
+	// Row is what a warp moves at once. Chunks, and the pieces that an
+	// algorithm cuts for itself, are multiples of it.
+	Row = 512
+)
+
+// Space is a kind of memory that a step can name.
+type Space uint8
+
+const (
+	// Input is a piece of this seat's input.
+	Input Space = iota
+	// Output is a piece of this seat's output.
+	Output
+	// Stage is a cell in a seat's staging memory. Each cell has two halves, which
+	// rounds use in turn.
+	Stage
+	// Inbox is, as a target, a cell of this seat's buffer at another seat; as a
+	// source, a cell of that seat's buffer here.
+	Inbox
+)
+
+// Operand is a source or a target of a step.
+type Operand struct {
+	Space Space
+	Seat  uint8 // For Stage and Inbox.
+	Index uint8 // The piece or the cell.
+	_     uint8
+}
+
+// Action is what a step does.
+type Action uint8
+
+const (
+	// Copy takes its operands as (source, target) pairs, and copies them in any order.
+	Copy Action = iota
+	// Reduce takes one source per seat, in seat order, and then its targets. This
+	// seat's source is in its input.
+	Reduce
+	// Signal tells Peers that this lane has got this far in this iteration. The
+	// step's last signal stands for all later iterations.
+	Signal
+	// Wait blocks until Peers have signalled the previous iteration. The step's
+	// last wait is for their last signal, so that none is in flight when the
+	// operation ends.
+	Wait
+)
+
+// Step is one instruction. In iteration i it works on round i-Lag, provided that
+// this is at least 0 and less than the pass's rounds plus Extra.
+type Step struct {
+	Action Action
+	Lag    uint8
+	Extra  int8
+	Count  uint8  // Operands[First:First+Count] are the step's.
+	First  uint32 //
+	Peers  uint64 // A bit per seat.
+}
+
+// Program is one seat's part in an algorithm. It has no pointers, and the kernel reads it as it is.
+type Program struct {
+	Offset   uint32 // Of this program within Library.Image.
+	Bytes    uint16 // Of this struct, up to the last operand in use.
+	Length   uint8  // Steps in use.
+	Early    uint8  // Leading steps that run before the peers have arrived.
+	Tail     uint8  // Iterations beyond the pass's rounds.
+	Cells    uint8  // In a lane's staging, or in an inbox buffer. The same at every seat.
+	Slices   uint8  // The pieces that one buffer is cut into; 0 if the caller's counts are the pieces.
+	Credit   uint8  // 1 if the program writes to an inbox.
+	_        uint32
+	Steps    [MaxSteps]Step
+	Operands [MaxOperands]Operand
+}
+
+// Round returns the round that s works on in an iteration, whether it is the
+// step's last, and whether the step runs at all.
+func (s *Step) Round(iteration, rounds uint32) (round uint32, last, runs bool) {
+	r, end := int64(iteration)-int64(s.Lag), int64(rounds)+int64(s.Extra)
+	return uint32(r), r == end-1, r >= 0 && r < end
+}
+
+// OperandsOf returns the operands of s, which is one of p's steps.
+func (p *Program) OperandsOf(s *Step) []Operand {
+	return p.Operands[s.First : s.First+uint32(s.Count)]
+}
+
+const programHead = uint16(unsafe.Offsetof(Program{}.Operands))
+
+func newProgram(cells, slices int) *Program {
+	return &Program{Bytes: programHead, Cells: uint8(cells), Slices: uint8(slices)}
+}
+
+func (p *Program) add(s Step, operands []Operand) {
+	const each = uint16(unsafe.Sizeof(Operand{}))
+	s.First, s.Count = uint32((p.Bytes-programHead)/each), uint8(len(operands))
+	copy(p.OperandsOf(&s), operands)
+	p.Bytes += each * uint16(len(operands))
+	p.Steps[p.Length] = s
+	p.Length++
+	p.Tail = uint8(max(int(p.Tail), int(s.Lag)+int(s.Extra)))
+}
+
+func (p *Program) move(action Action, lag uint8, operands []Operand) {
+	if len(operands) > 0 {
+		p.add(Step{Action: action, Lag: lag}, operands)
+	}
+}
+
+func (p *Program) sync(action Action, lag uint8, extra int8, peers uint64) {
+	if peers != 0 {
+		p.add(Step{Action: action, Lag: lag, Extra: extra, Peers: peers}, nil)
+	}
+}
+
+// push adds the early step, which copies into the peers' inboxes.
+func (p *Program) push(pairs []Operand) {
+	p.move(Copy, 0, pairs)
+	p.Early, p.Credit = p.Length, p.Length
+}
+
+func input(piece int) Operand  { return Operand{Space: Input, Index: uint8(piece)} }
+func output(piece int) Operand { return Operand{Space: Output, Index: uint8(piece)} }
+func stage(seat, cell int) Operand {
+	return Operand{Space: Stage, Seat: uint8(seat), Index: uint8(cell)}
+}
+func inbox(seat, cell int) Operand {
+	return Operand{Space: Inbox, Seat: uint8(seat), Index: uint8(cell)}
+}
