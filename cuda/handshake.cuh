@@ -39,7 +39,7 @@ __device__ __forceinline__ u32 take_credit() {
 }
 
 // Uses wrap, so once per lap a credit's buffers are wiped of the flags that would recur.
-__device__ __noinline__ void wipe_inboxes(u32 header) {
+__device__ __forceinline__ void wipe_inboxes(u32 header) {
   const Route &route = block.op.route;
   for (u32 seat = 0; seat < route.seats; seat++) {
     if (seat == route.seat) continue;
@@ -72,7 +72,6 @@ __device__ __forceinline__ void offer() {
   const u32 header = block.row[route.seat];
   if (has_credit(header) && (header & kUseMask) == 0) wipe_inboxes(header);
   send_header(header);
-  if (first_thread()) report_phase(kOffered);
 }
 
 // Refreshes block.row and returns this thread's entry. A barrier must follow, and

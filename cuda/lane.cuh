@@ -127,9 +127,10 @@ __device__ __forceinline__ void load_plan() {
 }
 
 // Makes this seat's own header known, in block.row.
-__device__ __forceinline__ bool learn_offer(Context &context, Patience &patience) {
+__device__ __forceinline__ bool learn_offer(Context &context, Patience &patience, Reach reach) {
   if (context.phase == kUnoffered) {
     offer();
+    if (reach != Reach::kQuantum && first_thread()) report_phase(kOffered);  // Else it is queued.
     context.phase = kPushing;
     return true;
   }
@@ -163,11 +164,11 @@ __device__ __forceinline__ bool learn_pass(u32 lane, Context &context, Patience 
 
 // The caller owns the lane and has called load_plan. Lane 0 starts as kUnoffered
 // and the others as kPushing. Nothing is written to the output before kRunning.
-__device__ __noinline__ Progress advance(u32 lane, Context context, u32 budget, Reach reach) {
+__device__ __forceinline__ Progress advance(u32 lane, Context context, u32 budget, Reach reach) {
   const Op &op = block.op;
   Patience patience(budget);
   if (context.phase <= kPushing) {
-    if (!learn_offer(context, patience)) return {context, true};
+    if (!learn_offer(context, patience, reach)) return {context, true};
     if (!has_credit(block.row[op.route.seat])) context.phase = kMatching;
     __syncthreads();
   }

@@ -20,29 +20,38 @@ __device__ __forceinline__ u64 policy_of(const Span &span) { return cache_policy
 
 // For one thread: the first `bytes` of a Unit, at any address.
 
-__device__ __noinline__ Unit load_ragged(u64 address, u32 bytes) {
+__device__ __forceinline__ Unit load_ragged(u64 address, u32 bytes) {
   Unit unit = {};
   if (address % 4 == 0 && bytes >= kUnit) {
 #pragma unroll
     for (u32 i = 0; i < 4; i++) unit.word[i] = load_relaxed32(address + 4 * i);
     return unit;
   }
+#pragma unroll 1
+  for (u32 at = 0; at < kUnit; at += 4) {
+    u32 word = 0;
 #pragma unroll
-  for (u32 i = 0; i < kUnit; i++) {
-    if (i < bytes) unit.word[i / 4] |= load_byte(address + i) << i % 4 * 8;
+    for (u32 i = 0; i < 4; i++) {
+      if (at + i < bytes) word |= load_byte(address + at + i) << 8 * i;
+    }
+    unit = {{unit.word[1], unit.word[2], unit.word[3], word}};
   }
   return unit;
 }
 
-__device__ __noinline__ void store_ragged(u64 address, u32 bytes, Unit unit) {
+__device__ __forceinline__ void store_ragged(u64 address, u32 bytes, Unit unit) {
   if (address % 4 == 0 && bytes >= kUnit) {
 #pragma unroll
     for (u32 i = 0; i < 4; i++) reinterpret_cast<u32 *>(address)[i] = unit.word[i];
     return;
   }
+#pragma unroll 1
+  for (u32 at = 0; at < kUnit; at += 4) {
 #pragma unroll
-  for (u32 i = 0; i < kUnit; i++) {
-    if (i < bytes) reinterpret_cast<u8 *>(address)[i] = u8(unit.word[i / 4] >> i % 4 * 8);
+    for (u32 i = 0; i < 4; i++) {
+      if (at + i < bytes) reinterpret_cast<u8 *>(address)[at + i] = u8(unit.word[0] >> 8 * i);
+    }
+    unit = {{unit.word[1], unit.word[2], unit.word[3], 0}};
   }
 }
 
@@ -92,7 +101,7 @@ __device__ __forceinline__ u32 pair_bytes(u32 pair) {
   return from.address == to.address ? 0 : min(from.bytes, to.bytes);
 }
 
-__device__ __noinline__ u32 copy_general(u32 pairs, u32 chunk, u32 row) {
+__device__ __forceinline__ u32 copy_general(u32 pairs, u32 chunk, u32 row) {
   constexpr u32 kDepth = 4;
   const u32 rows = chunk / kRow * pairs;
   for (; row < rows; row += warps() * kDepth) {
@@ -124,7 +133,7 @@ __device__ __noinline__ u32 copy_general(u32 pairs, u32 chunk, u32 row) {
   return kAllRows;
 }
 
-__device__ __noinline__ void copy_wide(u32 pairs, u32 chunk) {
+__device__ __forceinline__ void copy_wide(u32 pairs, u32 chunk) {
   constexpr u32 kDepth = 8, kTile = kDepth * kRow;
   const u32 tiles = (chunk + kTile - 1) / kTile * pairs;
   for (u32 tile = warp(); tile < tiles; tile += warps()) {
@@ -147,8 +156,8 @@ __device__ __noinline__ void copy_wide(u32 pairs, u32 chunk) {
 
 // Sums of the common float types get code of their own, free of the other operators.
 template <class Format, bool OnlySums>
-__device__ __noinline__ u32 reduce_general(u32 operands, u32 row) {
-  constexpr u32 kDepth = OnlySums ? 8 : 2;
+__device__ __forceinline__ u32 reduce_general(u32 operands, u32 row) {
+  constexpr u32 kDepth = OnlySums ? 4 : 2;
   const u32 seats = block.op.route.seats, reduction = block.op.reduction;
   const u32 bytes = block.spans[block.op.route.seat].bytes;
   for (; row * kRow < bytes; row += warps()) {
@@ -177,8 +186,8 @@ __device__ __noinline__ u32 reduce_general(u32 operands, u32 row) {
 }
 
 template <class Format>
-__device__ __noinline__ void sum_wide(u32 operands) {
-  constexpr int kRows = 4, kDepth = 4, kStride = kRow;
+__device__ __forceinline__ void sum_wide(u32 operands) {
+  constexpr int kRows = 4, kDepth = sizeof(typename Format::Bits) == 2 ? 2 : 4, kStride = kRow;
   const u32 seats = block.op.route.seats, bytes = block.spans[block.op.route.seat].bytes;
   for (u32 offset = warp() * kRows * kRow + column(); offset < bytes;
        offset += warps() * kRows * kRow) {
@@ -217,23 +226,14 @@ __device__ __noinline__ void sum_wide(u32 operands) {
   }
 }
 
-template <class Format>
-__device__ __forceinline__ u32 reduce_floats(u32 operands, u32 row, bool wide) {
-  if (block.op.reduction != kSum && block.op.reduction != kAvg) {
-    return reduce_general<Format, false>(operands, row);
-  }
-  if (!wide) return reduce_general<Format, true>(operands, row);
-  sum_wide<Format>(operands);
-  return kAllRows;
-}
-
-__device__ __forceinline__ u32 reduce(u32 operands, u32 row, bool wide) {
+// A call of its own, which keeps the common paths small.
+__device__ __noinline__ u32 reduce_any(u32 operands, u32 row) {
   // clang-format off
   switch (block.op.type) {
-    case kFloat32:    return reduce_floats<Single>(operands, row, wide);
-    case kFloat64:    return reduce_floats<Double>(operands, row, wide);
-    case kFloat16:    return reduce_floats<Half>(operands, row, wide);
-    case kBFloat16:   return reduce_floats<Brain>(operands, row, wide);
+    case kFloat32:    return reduce_general<Single, false>(operands, row);
+    case kFloat64:    return reduce_general<Double, false>(operands, row);
+    case kFloat16:    return reduce_general<Half, false>(operands, row);
+    case kBFloat16:   return reduce_general<Brain, false>(operands, row);
     case kFloat8E4M3: return reduce_general<E4M3, false>(operands, row);
     case kFloat8E5M2: return reduce_general<E5M2, false>(operands, row);
     case kInt8:       return reduce_general<Integer<signed char, u8>, false>(operands, row);
@@ -246,4 +246,21 @@ __device__ __forceinline__ u32 reduce(u32 operands, u32 row, bool wide) {
     default:          return reduce_general<Integer<u64, u64>, false>(operands, row);
   }
   // clang-format on
+}
+
+template <class Format>
+__device__ __forceinline__ u32 sum(u32 operands, u32 row, bool wide) {
+  if (!wide) return reduce_general<Format, true>(operands, row);
+  sum_wide<Format>(operands);
+  return kAllRows;
+}
+
+__device__ __forceinline__ u32 reduce(u32 operands, u32 row, bool wide) {
+  const Op &op = block.op;
+  if (op.reduction == kSum || op.reduction == kAvg) {
+    if (op.type == kFloat32) return sum<Single>(operands, row, wide);
+    if (op.type == kBFloat16) return sum<Brain>(operands, row, wide);
+    if (op.type == kFloat16) return sum<Half>(operands, row, wide);
+  }
+  return reduce_any(operands, row);
 }

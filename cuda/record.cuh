@@ -33,8 +33,12 @@ __device__ __forceinline__ void enter_replay() {
   __syncthreads();
 }
 
+__device__ __forceinline__ Context fresh(u32 lane) {
+  return {0, 0, 0, lane == 0 ? kUnoffered : kPushing};
+}
+
 // Announces the end of block.op. Once the host hears of it, the record may be reused.
-__device__ __noinline__ void end(bool queued, bool abandoned) {
+__device__ __forceinline__ void end(bool queued, bool abandoned) {
   const Op &op = block.op;
   Record &record = record_of(op);
   // Otherwise whatever reads the output follows this launch on its stream.
@@ -68,12 +72,12 @@ __device__ __noinline__ void end(bool queued, bool abandoned) {
 
 // Hands block.op to whichever block claims its lanes. The first `started` lanes have
 // saved their contexts, or are among those `ended`.
-__device__ __noinline__ void queue(u32 started, u64 ended) {
+__device__ __forceinline__ void queue(u32 started, u64 ended) {
   const Op &op = block.op;
   Record &record = record_of(op);
   copy_words(&record.op, &op, sizeof(Op));
   if (threadIdx.x >= started && threadIdx.x < op.lanes) {
-    record.contexts[threadIdx.x] = {0, 0, 0, kPushing};
+    record.contexts[threadIdx.x] = fresh(threadIdx.x);
   }
   __syncthreads();
   if (!first_thread()) return;
@@ -94,8 +98,7 @@ __device__ __noinline__ void queue(u32 started, u64 ended) {
 __device__ __forceinline__ bool start(u32 lane, u32 blocks, u32 budget, Reach reach) {
   const Op &op = block.op;
   Record &record = record_of(op);
-  const Context context =
-      advance(lane, {0, 0, 0, lane == 0 ? kUnoffered : kPushing}, budget, reach).context;
+  const Context context = advance(lane, fresh(lane), budget, reach).context;
   u64 ended = u64(context.phase == kEnded) << lane;
   if (!ended && first_thread()) record.contexts[lane] = context;
   if (blocks > 1) {

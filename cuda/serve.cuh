@@ -60,10 +60,12 @@ __device__ __forceinline__ u64 search(u64 after, u64 awaited, bool alarm) {
 }
 
 struct Mail {
-  bool alarm, started;
+  bool alarm;
+  u64 key;  // Of the operation that has just been queued, or kNoKey.
 };
 
-// Starts the next operation on the submission queue, if there is one.
+// Queues the next operation on the submission queue, if there is one. It cannot be
+// found by a search until it has been offered, so the caller must resume it.
 __device__ __forceinline__ Mail read_mail() {
   constexpr u64 kAlarm = 1ull << 32, kTaken = 1ull << 33;
   u64 news = 0;
@@ -75,14 +77,15 @@ __device__ __forceinline__ Mail read_mail() {
     news = next | (word >> 32 ? kAlarm : 0) | (won ? kTaken : 0);
   }
   news = broadcast(news);
+  Mail mail = {(news & kAlarm) != 0, kNoKey};
   if (news & kTaken) {
     copy_words(&block.op, &block.mailbox->submissions[u32(news) % kRecords], sizeof(Op));
     __syncthreads();
-    load_plan();
-    start(0, 1, Patience::kLeast, Reach::kEager);
+    queue(0, 0);
+    mail.key = block.op.record;
   }
   __syncthreads();
-  return {(news & kAlarm) != 0, (news & kTaken) != 0};
+  return mail;
 }
 
 // Why a block is serving.
@@ -113,28 +116,30 @@ __device__ __forceinline__ bool too_narrow(const Record &record) {
 // If a stream waits for the launch, its anchor never leaves early and serves every
 // operation, so no later launch is needed for progress. Its other blocks serve only
 // the goal. They, and all the daemon's blocks, leave when idle.
-__device__ __noinline__ void serve(Goal goal, bool anchor) {
+__device__ __forceinline__ void serve(Goal goal, bool anchor) {
   const bool daemon = goal.op == nullptr;
   const u64 awaited = daemon ? 0 : goal.op->ticket;
   u64 tried = 0;  // Operations up to this key have had a try since the last progress.
   u32 idle_since = 0;
   for (bool first = true; !goal.reached(); first = false) {
     // Mail is a slow read, and a wait is often over without it.
-    const Mail mail = anchor && (daemon || !first) ? read_mail() : Mail{};
-    if (mail.alarm && goal.row && __syncthreads_or(first_thread() && is_abandoned(*goal.op)))
-      return;
-
-    u64 key = kNoKey;
-    if (anchor || daemon) {
-      key = search(tried, awaited, mail.alarm);
-    } else if (__syncthreads_or(first_thread() && can_move(record_of(*goal.op), false))) {
-      key = goal.op->record;
+    const Mail mail = anchor && (daemon || !first) ? read_mail() : Mail{false, kNoKey};
+    const bool unoffered = mail.key != kNoKey;
+    u64 key = mail.key;
+    if (!unoffered) {
+      const bool gate = mail.alarm && goal.row != 0;
+      if (gate && __syncthreads_or(first_thread() && is_abandoned(*goal.op))) return;
+      if (anchor || daemon) {
+        key = search(tried, awaited, mail.alarm);
+      } else if (__syncthreads_or(first_thread() && can_move(record_of(*goal.op), false))) {
+        key = goal.op->record;
+      }
     }
-    bool moved = mail.started;
+    bool moved = false;
     if (key != kNoKey) {
       Record &record = block.scheduler->records[key % kRecords];
-      if (daemon && too_narrow(record)) return;
-      moved |= resume(record, anchor ? 0 : blockIdx.x, mail.alarm);
+      if (daemon && !unoffered && too_narrow(record)) return;
+      moved = resume(record, anchor ? 0 : blockIdx.x, mail.alarm) || unoffered;
     }
     tried = moved || key == kNoKey ? 0 : key;
 

@@ -25,6 +25,17 @@ const (
 // A signal is the turn above the count of iterations done, or above LastSignal.
 const LastSignal = PayloadMask
 
+// Count returns the payload that a step signals or waits for.
+func Count(iterations uint32, last bool) uint32 {
+	if last {
+		return LastSignal
+	}
+	return iterations
+}
+
+// HasCredit reports whether a header's seat has pushed data.
+func HasCredit(header uint32) bool { return header>>UseBits < OfferNothing }
+
 // Word joins a tag or a turn with a payload.
 func Word(tag uint64, payload uint32) uint64 { return tag<<PayloadBits | uint64(payload) }
 

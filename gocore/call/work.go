@@ -26,12 +26,15 @@ func (w *Work) End(err error) {
 	w.callbacks = nil
 }
 
-// Outcome reports whether the operation has ended, and how.
-func (w *Work) Outcome() (ended bool, err error) {
-	if !w.ended.Load() {
-		return false, nil
+// Ended reports whether the operation has finished or failed.
+func (w *Work) Ended() bool { return w.ended.Load() }
+
+// Err returns the failure of an operation that has ended, and otherwise nil.
+func (w *Work) Err() error {
+	if !w.Ended() {
+		return nil
 	}
-	return true, w.err
+	return w.err
 }
 
 // Notify calls callback once the operation has ended. Each callback has a

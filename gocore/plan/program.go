@@ -1,6 +1,10 @@
 package plan
 
-import "unsafe"
+import (
+	"iter"
+	"math/bits"
+	"unsafe"
+)
 
 // Limits that the executors' tables are sized for.
 const (
@@ -62,8 +66,8 @@ type Step struct {
 	Action Action
 	Lag    uint8
 	Extra  int8
-	Count  uint8  // Operands[First:First+Count] are the step's.
-	First  uint32 //
+	Count  uint8 // Operands[First:First+Count] are the step's.
+	First  uint32
 	Peers  uint64 // A bit per seat.
 }
 
@@ -87,6 +91,15 @@ type Program struct {
 func (s *Step) Round(iteration, rounds uint32) (round uint32, last, runs bool) {
 	r, end := int64(iteration)-int64(s.Lag), int64(rounds)+int64(s.Extra)
 	return uint32(r), r == end-1, r >= 0 && r < end
+}
+
+// Seats yields the step's peers.
+func (s *Step) Seats() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for left := s.Peers; left != 0 && yield(bits.TrailingZeros64(left)); {
+			left &= left - 1
+		}
+	}
 }
 
 // OperandsOf returns the operands of s, which is one of p's steps.

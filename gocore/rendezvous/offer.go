@@ -39,8 +39,11 @@ func (o Offer) clone() (Offer, error) {
 	return clone, nil
 }
 
-func (o Offer) close() {
-	for _, file := range o.Files {
+func (o Offer) close() { CloseFiles(o.Files) }
+
+// CloseFiles closes the files of an Offer. None has data of its own to flush.
+func CloseFiles(files []*os.File) {
+	for _, file := range files {
 		_ = file.Close()
 	}
 }

@@ -37,7 +37,7 @@ var constants = []any{
 	"FlagReport", abi.FlagReport, "FlagCaptured", abi.FlagCaptured, "FlagBuffered", abi.FlagBuffered,
 	"FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
-	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleProbe", abi.RoleProbe,
+	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,
 	"CompletionAbandoned", abi.CompletionAbandoned,
 
 	"Float32", elem.Float32, "Float64", elem.Float64, "Float16", elem.Float16, "BFloat16", elem.BFloat16,

@@ -86,6 +86,8 @@ const (
 	RoleRunGate
 	// RoleAwaitGate does the same for a wide RoleAwait.
 	RoleAwaitGate
+	// RoleSettle ends when the last replay of Op has, which its graph need not have waited for.
+	RoleSettle
 	// RoleDaemon serves the queued operations until none can move. It has no Op.
 	RoleDaemon
 	// RoleProbe only stores Op's tag in each seat's row, to prove that such stores arrive.

@@ -1,0 +1,127 @@
+package comm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"dfccl/gocore/call"
+	"dfccl/gocore/cuda"
+	"dfccl/gocore/fault"
+	"dfccl/gocore/gpu"
+	"dfccl/gocore/launcher"
+	"dfccl/gocore/rendezvous"
+)
+
+// Values of Config.Device other than an ordinal.
+const (
+	DeviceAuto = -1
+	DeviceNone = -2
+)
+
+// Config is a dfccl_config.
+type Config struct {
+	Rank, Size int // launcher.Unset to read them from the environment.
+	Device     int
+	Rendezvous string
+	Timeout    time.Duration // 0 for the environment's.
+	Interrupt  call.Interrupt
+	Getenv     func(string) string
+}
+
+// Init blocks until all ranks have called it. It must run on the user's thread, whose
+// CUDA context it prefers.
+func Init(config Config) (*Comm, error) {
+	settings, err := ReadSettings(config.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	if config.Timeout < 0 {
+		return nil, fault.New(fault.Invalid, "the timeout must be a positive time")
+	}
+	if config.Timeout > 0 {
+		settings.Timeout = config.Timeout
+	}
+	place, err := launcher.Resolve(config.Rank, config.Size, config.Rendezvous, config.Getenv)
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "%v", err)
+	}
+	f := founder{place: place, settings: settings, interrupt: config.Interrupt}
+	if f.engine, f.noGPU, err = chooseEngine(config.Device, place.LocalRank); err != nil {
+		return nil, err
+	}
+	return f.found()
+}
+
+// chooseEngine returns the engine for a device, or why there is none.
+func chooseEngine(device, localRank int) (_ *gpu.Engine, whyNot string, _ error) {
+	if device == DeviceNone {
+		return nil, "was opened for host memory only", nil
+	}
+	devices, err := cuda.Devices()
+	switch {
+	case err != nil && device == DeviceAuto:
+		return nil, fmt.Sprintf("has no GPU (%v)", err), nil
+	case err != nil:
+		return nil, "", fault.New(fault.Invalid, "there is no GPU %d: %v", device, err)
+	case device < DeviceAuto || device >= len(devices):
+		return nil, "", fault.New(fault.Invalid, "there is no GPU %d: this process sees %d", device, len(devices))
+	}
+	current, ok := cuda.Current()
+	if !ok || device != DeviceAuto && current.Ordinal != device {
+		if device == DeviceAuto {
+			device = localRank % len(devices)
+		}
+		if current, err = cuda.Primary(device); err != nil {
+			return nil, "", err
+		}
+	}
+	engine, err := gpu.EngineOf(current)
+	return engine, "", err
+}
+
+// found runs the meeting beside the caller, who stays free to ask for an interrupt.
+func (f *founder) found() (*Comm, error) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	ctx, stop := context.WithTimeoutCause(ctx, f.settings.Timeout,
+		fault.New(fault.Timeout, "start-up timed out after %v", f.settings.Timeout))
+	defer stop()
+
+	var c *Comm
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		c, err = f.meet(ctx)
+		done <- err
+	}()
+	ticker := time.NewTicker(call.InterruptPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case err := <-done:
+			if err == nil && fault.CodeOf(context.Cause(ctx)) == fault.Interrupted {
+				return nil, errors.Join(context.Cause(ctx), c.Close())
+			}
+			return c, classify(err)
+		case <-ticker.C:
+			if ctx.Err() == nil && f.interrupt != nil && f.interrupt() {
+				cancel(fault.New(fault.Interrupted, "start-up was interrupted"))
+			}
+		}
+	}
+}
+
+func classify(err error) error {
+	code := fault.CodeOf(err)
+	switch {
+	case code != fault.System:
+		return err
+	case errors.Is(err, rendezvous.ErrMismatch):
+		code = fault.Mismatch
+	case errors.Is(err, rendezvous.ErrPeer):
+		code = fault.Peer
+	}
+	return fault.New(code, "%v", err)
+}

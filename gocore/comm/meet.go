@@ -1,0 +1,147 @@
+package comm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"dfccl/gocore/call"
+	"dfccl/gocore/gpu"
+	"dfccl/gocore/host"
+	"dfccl/gocore/launcher"
+	"dfccl/gocore/match"
+	"dfccl/gocore/plan"
+	"dfccl/gocore/rendezvous"
+	"dfccl/gocore/shm"
+)
+
+// protocol changes with any layout or rule that ranks share.
+const protocol = "1"
+
+// founder is what a rank brings to the making of a communicator.
+type founder struct {
+	place     launcher.Place
+	settings  Settings
+	interrupt call.Interrupt
+	engine    *gpu.Engine
+	noGPU     string // Why engine is nil.
+	// lanes is the parent's, or 0 for none. A child's ranks still share their GPUs with the parent's others.
+	lanes int
+}
+
+// greeting is what each rank tells the others first.
+type greeting struct {
+	NoGPU       string
+	GPU         [16]byte
+	SMs         int
+	ThroughHost bool
+}
+
+func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
+	rank, size := f.place.Rank, f.place.Size
+	meeting, err := rendezvous.Join(ctx, f.place.Address, rank, size, protocol)
+	if err != nil {
+		return nil, err
+	}
+	c := &Comm{founder: *f, library: plan.NewLibrary(rank, size), closing: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			meeting.Fail(err)
+			c.free()
+		}
+		_ = meeting.Close()
+	}()
+
+	greetings, err := c.greet(ctx, meeting)
+	if err != nil {
+		return nil, err
+	}
+	layout, region := host.NewLayout(rank, size), (*shm.Region)(nil)
+	if region, err = share(ctx, meeting, rank, match.Bytes(size)+uint64(size)*layout.Bytes); err != nil {
+		return nil, err
+	}
+	c.table = match.Open(region, rank, size, f.settings.Timeout)
+	if options, ok := c.gpuOptions(greetings); ok {
+		if c.gpu, err = f.engine.Connect(ctx, meeting, c.table, c.library, options); err != nil {
+			return nil, err
+		}
+	}
+	c.host = host.NewTeam(c.table, layout, region.At(match.Bytes(size)))
+	c.holders.Store(2) // The user's handle, and the monitor.
+	go c.monitor()
+	return c, nil
+}
+
+// greet swaps greetings, and descriptors that become readable when their process ends.
+func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeting, error) {
+	mine := greeting{NoGPU: c.noGPU, ThroughHost: c.settings.ThroughHost}
+	if c.engine != nil {
+		mine.GPU, mine.SMs = c.engine.Device.UUID, c.engine.Device.SMs
+	}
+	data, err := json.Marshal(mine)
+	if err != nil {
+		return nil, err
+	}
+	offer := rendezvous.Offer{Data: data}
+	// Before Linux 5.3 there is none, and this rank's death shows as a timeout.
+	if fd, err := unix.PidfdOpen(os.Getpid(), 0); err == nil {
+		offer.Files = []*os.File{os.NewFile(uintptr(fd), "process")}
+		defer rendezvous.CloseFiles(offer.Files)
+	}
+	offers, err := meeting.Exchange(ctx, offer)
+	greetings := make([]greeting, len(offers))
+	for rank, offer := range offers {
+		c.processes = append(c.processes, offer.Files)
+		if err == nil {
+			err = json.Unmarshal(offer.Data, &greetings[rank])
+		}
+	}
+	return greetings, err
+}
+
+// share maps memory that rank 0 makes.
+func share(ctx context.Context, meeting *rendezvous.Meeting, rank int, bytes uint64) (*shm.Region, error) {
+	var offer rendezvous.Offer
+	if rank == 0 {
+		file, err := shm.Create("dfccl", bytes)
+		if err != nil {
+			return nil, err
+		}
+		offer.Files = []*os.File{file}
+		defer rendezvous.CloseFiles(offer.Files)
+	}
+	offers, err := meeting.Exchange(ctx, offer)
+	if err != nil {
+		return nil, err
+	}
+	defer rendezvous.CloseFiles(offers[0].Files)
+	return shm.Map(offers[0].Files[0], bytes)
+}
+
+// gpuOptions gives every rank the same answer. The communicator serves device memory only if all have a GPU.
+func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
+	options := gpu.Options{Lanes: c.lanes, Compact: c.lanes != 0, Raise: c.settings.Raise}
+	sharers := map[[16]byte]int{}
+	for rank, g := range greetings {
+		if g.NoGPU != "" {
+			if c.noGPU == "" {
+				c.noGPU = fmt.Sprintf("has no use for its GPU, because rank %d %s", rank, g.NoGPU)
+			}
+			c.engine = nil
+			return options, false
+		}
+		sharers[g.GPU]++
+		options.ThroughHost = options.ThroughHost || g.ThroughHost
+	}
+	if c.lanes == 0 {
+		c.lanes = plan.MaxLanes
+		for _, g := range greetings {
+			c.lanes = min(c.lanes, gpu.Lanes(g.SMs, sharers[g.GPU]))
+		}
+		options.Lanes = c.lanes
+	}
+	return options, true
+}

@@ -1,0 +1,61 @@
+package comm
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"dfccl/gocore/fault"
+)
+
+// DefaultTimeout bounds start-up and each operation.
+const DefaultTimeout = 10 * time.Minute
+
+// Settings are what the environment can change. docs/settings.md lists them.
+type Settings struct {
+	Timeout     time.Duration
+	Raise       bool
+	ThroughHost bool
+}
+
+// ReadSettings parses the environment.
+func ReadSettings(getenv func(string) string) (s Settings, err error) {
+	read := func(name string) string { return strings.ToLower(strings.TrimSpace(getenv(name))) }
+	either := func(name, no, yes string) (bool, error) {
+		value := read(name)
+		if value != "" && value != no && value != yes {
+			return false, fault.New(fault.Invalid, "%s is %q, and must be %s or %s", name, getenv(name), no, yes)
+		}
+		return value == yes, nil
+	}
+	if s.Raise, err = either("DFCCL_ON_ERROR", "exit", "raise"); err != nil {
+		return s, err
+	}
+	if s.ThroughHost, err = either("DFCCL_GPU_PATH", "auto", "host"); err != nil {
+		return s, err
+	}
+	s.Timeout = DefaultTimeout
+	if text := strings.ReplaceAll(read("DFCCL_TIMEOUT"), " ", ""); text != "" {
+		if seconds, notNumber := strconv.ParseFloat(text, 64); notNumber == nil {
+			s.Timeout = Seconds(seconds)
+		} else {
+			s.Timeout, err = time.ParseDuration(text)
+		}
+		if err != nil || s.Timeout <= 0 {
+			return s, fault.New(fault.Invalid,
+				"DFCCL_TIMEOUT is %q, and must be a positive number of seconds or a duration such as 90s, 30m or 2h",
+				getenv("DFCCL_TIMEOUT"))
+		}
+	}
+	return s, nil
+}
+
+// Seconds converts a timeout. Infinity gives a century, and NaN a negative time.
+func Seconds(seconds float64) time.Duration {
+	const century = 100 * 365 * 24 * 3600
+	if math.IsNaN(seconds) || seconds < 0 {
+		return -1
+	}
+	return time.Duration(math.Ceil(min(seconds, century) * float64(time.Second)))
+}

@@ -1,0 +1,44 @@
+package gpu
+
+import (
+	"dfccl/gocore/arena"
+	"dfccl/gocore/plan"
+)
+
+var (
+	// gateVolume is the least that an operation sends for a gate to be worth its launch.
+	gateVolume uint64 = 2 << 20
+	// streamingBytes is the least input that is kept from displacing the staging in L2.
+	streamingBytes uint64 = 4 << 20
+	sweep          uint64 = 128 << 10
+	oneHop         uint64 = 256 << 10
+	twoHops        uint64 = 512 << 10
+)
+
+// Lanes returns how many blocks a rank should use on a GPU that it shares with
+// sharers ranks, itself included. All their blocks must fit at once, with room to spare.
+func Lanes(sms, sharers int) int {
+	most := plan.MaxLanes
+	if sharers == 1 {
+		most = 32 // Enough to fill NVLink, and the rest is for the user's kernels.
+	}
+	return max(1, min(most, sms*8/11/sharers))
+}
+
+// newLayout sizes the arena. A compact one, for a communicator that was split off,
+// takes 8 MiB with 8 ranks.
+func newLayout(rank, size, lanes int, compact bool) *arena.Layout {
+	inboxes, stage, pairStage := uint64(16<<20), uint64(24<<20), uint64(8<<20)
+	if compact {
+		inboxes, stage, pairStage = 2<<20, 2<<20, 1<<20
+	}
+	return arena.New(plan.Machine{
+		Collective: plan.Room{Inbox: max(8<<10, inboxes/uint64(size*arena.Credits)), Stage: stage},
+		Pair:       plan.Room{Inbox: 8 << 10, Stage: pairStage},
+		Lanes:      lanes,
+		Packets:    true,
+		Sweep:      sweep,
+		OneHop:     oneHop,
+		TwoHops:    twoHops,
+	}, rank, size)
+}

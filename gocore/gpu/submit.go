@@ -1,0 +1,287 @@
+package gpu
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"dfccl/gocore/call"
+	"dfccl/gocore/cuda"
+	"dfccl/gocore/elem"
+	"dfccl/gocore/fault"
+	"dfccl/gocore/gpu/abi"
+	"dfccl/gocore/match"
+	"dfccl/gocore/plan"
+	"dfccl/gocore/task"
+)
+
+// entry is the host's side of a record.
+type entry struct {
+	task.Task
+	team    *Team
+	work    *Work // Nil for a blocking call.
+	op      abi.Op
+	extents extentTable
+	graph   *cuda.GraphLife // If captured.
+	awaited bool
+	at      int // In Engine.pending.
+	record  uint16
+}
+
+func (en *entry) place() *match.Place { return en.team.table.Place(en.Slot.Index, int(en.Route.Seat)) }
+
+// replay returns the tag of a captured entry's latest replay, and whether that is under way.
+func (en *entry) replay() (uint64, bool) {
+	tag, phase := en.place().Load()
+	return tag, tag >= en.op.Tag && phase <= match.Queued
+}
+
+// Classify settles where a call's buffers are, and refuses any that are not there.
+func (t *Team) Classify(c *call.Call) error {
+	context := t.engine.Context
+	in, out := context.Inspect(cuda.Ptr(uintptr(c.Input)), cuda.Ptr(uintptr(c.Output)))
+	if c.Memory == call.Auto {
+		c.Memory = call.Host
+		if in.Kind >= cuda.OnDevice || out.Kind >= cuda.OnDevice {
+			c.Memory = call.Device
+		}
+	}
+	if c.Memory == call.Device && c.Stream != call.NoStream {
+		var err error
+		if _, c.Captured, err = context.Capture(cuda.Stream(c.Stream)); err != nil {
+			return c.Refuse(fault.Invalid, "the stream cannot be used: %v", err)
+		}
+	}
+	if err := t.checkBuffer(c, "input", in, c.Input, c.InputBytes); err != nil {
+		return err
+	}
+	return t.checkBuffer(c, "output", out, c.Output, c.OutputBytes)
+}
+
+func (t *Team) checkBuffer(c *call.Call, name string, p cuda.Pointer, address unsafe.Pointer, bytes uint64) error {
+	room, ordinal := uint64(p.Start)+p.Size-uint64(uintptr(address)), t.engine.Context.Ordinal
+	switch {
+	case bytes == 0:
+		return nil
+	case p.Kind == cuda.OnDevice && c.Memory == call.Host:
+		return c.Refuse(fault.Invalid, "the %s is on GPU %d, but the operation is on host memory", name, p.Ordinal)
+	case p.Kind == cuda.OnDevice && p.Ordinal != ordinal:
+		return c.Refuse(fault.Invalid, "the %s is on GPU %d, but the communicator is on GPU %d", name, p.Ordinal, ordinal)
+	case p.Kind == cuda.Pageable && c.Memory == call.Device && !c.Captured:
+		// A graph's own allocations are unknown to CUDA until it runs.
+		return c.Refuse(fault.Invalid, "the %s is in host memory, but the operation is on GPU %d", name, ordinal)
+	case p.Kind >= cuda.OnDevice && p.Size > 0 && bytes > room:
+		return c.Refuse(fault.Invalid, "the %s needs %d bytes, but its allocation ends after %d", name, bytes, room)
+	}
+	return nil
+}
+
+// Run orders an operation on its stream, and the stream behind it.
+func (t *Team) Run(op *task.Task) error { return t.submit(op, nil) }
+
+// Submit makes an operation ready in the order of its stream, and holds nothing behind it.
+func (t *Team) Submit(op *task.Task) (*Work, error) {
+	w := &Work{team: t}
+	return w, t.submit(op, w)
+}
+
+func (t *Team) submit(op *task.Task, w *Work) error {
+	e := t.engine
+	e.quiet.RLock()
+	defer e.quiet.RUnlock()
+	en, err := t.reserve(op)
+	if err != nil {
+		return err
+	}
+	en.work = w
+	if err := t.enroll(en); err != nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.recycle(en)
+		return err
+	}
+
+	var l abi.Launch
+	stream := cuda.Stream(op.Stream)
+	if width := t.publish(en, &l); op.Stream == call.NoStream {
+		e.startDaemon(width)
+		return nil
+	}
+	if w != nil {
+		err = e.post(&l, stream)
+	} else {
+		err = e.launchBlocking(&l, abi.RoleRunGate, abi.RoleRun, op.Plan.Volume, stream)
+	}
+	if err != nil {
+		// Peers may have matched it already, so it cannot be taken back.
+		err = t.table.Fail(fault.New(fault.System, "rank %d could not start %s: %v", t.table.Rank, op.Kind, err))
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if !op.Captured {
+			e.retire(en, err)
+		}
+	}
+	return err
+}
+
+func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
+	if l.Op.Flags&abi.FlagCaptured != 0 {
+		if err := e.launch(l, abi.RoleSettle, 1, narrowThreads, stream); err != nil {
+			return err
+		}
+	}
+	if l.Op.Eager.Program == 0 {
+		return e.launch(l, abi.RolePost, 1, narrowThreads, stream)
+	}
+	return e.launch(l, abi.RolePost, 1, abi.Threads, stream)
+}
+
+// launchBlocking holds a stream until the operation has ended. Behind a gate, a
+// large operation waits on one block and then runs on all.
+func (e *Engine) launchBlocking(l *abi.Launch, gate, role, volume uint64, stream cuda.Stream) error {
+	if volume >= gateVolume {
+		if err := e.launch(l, gate, 1, narrowThreads, stream); err != nil {
+			return err
+		}
+	}
+	return e.launch(l, role, int(l.Op.Lanes), abi.Threads, stream)
+}
+
+// reserve takes a record.
+func (t *Team) reserve(op *task.Task) (*entry, error) {
+	e := t.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if t.stopped != nil {
+		return nil, t.stopped
+	}
+	if len(e.spare) == 0 && len(e.records) == abi.Records {
+		if e.reap(); len(e.spare) == 0 {
+			return nil, op.Refuse(fault.Limit,
+				"GPU %d already has %d operations in flight or in graphs, which is the limit", e.Context.Ordinal, abi.Records)
+		}
+	}
+	if len(e.spare) == 0 {
+		e.records = append(e.records, &entry{record: uint16(len(e.records))})
+		e.spare = append(e.spare, e.records[len(e.records)-1])
+	}
+	en := e.spare[len(e.spare)-1]
+	e.spare = e.spare[:len(e.spare)-1]
+	en.Task, en.team = *op, t
+	return en, nil
+}
+
+// enroll gets a reserved entry all else that it needs. Joining comes last, as only it cannot be undone.
+func (t *Team) enroll(en *entry) (err error) {
+	e := t.engine
+	if en.Plan.Extents != nil {
+		if en.extents, err = e.extents.get(e); err != nil {
+			return err
+		}
+		copy(en.extents.pieces[:], en.Plan.Extents)
+	}
+	if en.Captured {
+		if en.graph, err = e.Context.Attach(cuda.Stream(en.Stream)); err != nil {
+			return err
+		}
+	}
+	if en.Slot, err = t.table.Join(&en.Call, en.Route); err != nil {
+		return err
+	}
+	t.describe(en)
+	return nil
+}
+
+func (t *Team) describe(en *entry) {
+	pass := func(p *plan.Pass) abi.Pass {
+		if p.Program == nil {
+			return abi.Pass{}
+		}
+		return abi.Pass{
+			Program: uint64(t.programs) + uint64(p.Program.Offset), ProgramBytes: uint32(p.Program.Bytes),
+			Piece: p.Piece, Total: p.Total, Chunk: p.Chunk, Rounds: p.Rounds,
+		}
+	}
+	inTable := func(at unsafe.Pointer) uint64 {
+		return uint64(t.tableAt) + uint64(uintptr(at)-uintptr(t.table.Region.At(0)))
+	}
+	flag := func(set bool, bit uint8) uint8 {
+		if set {
+			return bit
+		}
+		return 0
+	}
+	kind, reduction, _ := elem.Lower(en.Type, en.Reduction)
+	home, counters := uint64(t.arena()), uint64(t.counters)
+	en.op = abi.Op{
+		Input: uint64(uintptr(en.Input)), Output: uint64(uintptr(en.Output)),
+		Eager: pass(&en.Plan.Eager), Staged: pass(&en.Plan.Staged), Extents: uint64(en.extents.at),
+		Arenas: uint64(t.arenas), Stride: t.stride, Route: *en.Route, Tag: en.Slot.Tag,
+		Places:  inTable(unsafe.Pointer(t.table.Place(en.Slot.Index, 0))),
+		Abandon: inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).Abandon)),
+		Rows:    [2]uint64{home + uint64(t.layout.Row(en.Slot.Index)), home + uint64(t.layout.Row(en.Slot.Second))},
+		Freed:   home + uint64(en.Route.Freed),
+		Uses:    counters + uint64(en.Route.Uses), Turn: counters + uint64(en.Route.Turn),
+		Record: en.record, Lanes: uint8(en.Plan.Lanes), Priority: en.Priority,
+		Type: uint8(kind), Reduction: uint8(reduction),
+		Flags: flag(en.work != nil && !en.Captured, abi.FlagReport) | flag(en.Captured, abi.FlagCaptured) |
+			flag(en.Buffered(), abi.FlagBuffered) | flag(max(en.InputBytes, en.OutputBytes) >= streamingBytes, abi.FlagStreaming),
+	}
+}
+
+// publish makes an entry pending, and copies its operation to l. One with no stream
+// goes on the submission queue, and the result is the width of the daemon to start.
+func (t *Team) publish(en *entry, l *abi.Launch) (width int) {
+	e := t.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.ticket += 2
+	en.op.Ticket, en.at = e.ticket, len(e.pending)
+	l.Op = en.op
+	e.pending = append(e.pending, en)
+	t.pending++
+	if en.work != nil {
+		en.work.entry = en
+	} else {
+		en.markAwaited()
+	}
+	if e.period > slowest || en.work != nil && e.period > 2*fastest {
+		e.period = fastest
+		e.bell.Ring()
+	}
+	if en.Stream != call.NoStream {
+		return 0
+	}
+	next := e.mailbox.Submitted
+	e.mailbox.Submissions[next%abi.Records] = en.op
+	atomic.StoreUint32(&e.mailbox.Submitted, next+1)
+	return e.reserveDaemon(en.Plan.Lanes)
+}
+
+func (en *entry) markAwaited() {
+	if !en.awaited && !en.Captured {
+		en.awaited = true
+		en.team.awaited++
+	}
+}
+
+// retire ends a pending entry.
+func (e *Engine) retire(en *entry, err error) {
+	last := e.pending[len(e.pending)-1]
+	e.pending[en.at], last.at = last, en.at
+	e.pending = e.pending[:len(e.pending)-1]
+	en.team.pending--
+	if en.awaited {
+		en.team.awaited--
+		en.team.lost = en.team.lost || err != nil
+	}
+	if en.work != nil {
+		en.work.End(err)
+	}
+	e.recycle(en)
+}
+
+func (e *Engine) recycle(en *entry) {
+	e.extents.put(en.extents)
+	en.team, en.work, en.graph, en.extents, en.awaited = nil, nil, nil, extentTable{}, false
+	e.spare = append(e.spare, en)
+}

@@ -1,0 +1,221 @@
+package gpu
+
+import (
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"dfccl/gocore/call"
+	"dfccl/gocore/fault"
+	"dfccl/gocore/gpu/abi"
+	"dfccl/gocore/match"
+	"dfccl/gocore/plan"
+)
+
+const (
+	// The watcher looks this often while asynchronous operations come and go, and
+	// slows down while nothing changes. With none pending it dozes.
+	fastest = 20 * time.Microsecond
+	slowest = time.Millisecond
+	dozing  = time.Minute
+
+	// grace is how long a stream may wait for an operation of a failed communicator,
+	// which may be about to finish, before the process ends.
+	grace = 200 * time.Millisecond
+	// patience is how long a call waits for kernels to give an operation up.
+	patience = 2 * time.Second
+)
+
+// watch ends finished operations, starts the daemon when one can move, and passes
+// failures on to the kernels. It makes no CUDA call, so nothing can hold it up.
+func (e *Engine) watch() {
+	var lastBusy time.Time
+	for {
+		token := e.bell.Listen()
+		began := time.Now()
+		e.mu.Lock()
+		reported := e.reported
+		e.reap()
+		e.raiseAlarms(began)
+		demand, unattended := e.demand()
+		width := e.reserveDaemon(demand)
+		active := e.ticket != e.busyAt || e.reported != reported || demand > 0
+		if e.busyAt = e.ticket; active || len(e.pending) > 0 {
+			lastBusy = began
+		}
+		switch {
+		case began.Sub(lastBusy) > 100*slowest:
+			e.period = dozing
+		case !unattended:
+			e.period = slowest
+		case active:
+			e.period = fastest
+		default:
+			e.period = min(e.period*5/4, slowest)
+		}
+		// With thousands pending, leave the lock to the submitters most of the time.
+		period := max(e.period, 16*time.Duration(len(e.pending))*10*time.Nanosecond)
+		e.mu.Unlock()
+		if width > 0 {
+			go e.startDaemon(width)
+		}
+		e.bell.Sleep(token, period)
+	}
+}
+
+// drain reads the completion queue.
+func (e *Engine) drain() {
+	for {
+		word := atomic.LoadUint64(&e.mailbox.Completions[e.reported%abi.Records])
+		if uint32(word>>32) != e.reported+1 {
+			return
+		}
+		e.reported++
+		e.finish(e.records[uint16(word)], word&abi.CompletionAbandoned != 0)
+	}
+}
+
+func (e *Engine) finish(en *entry, abandoned bool) {
+	if abandoned {
+		e.retire(en, en.team.stopped)
+	} else {
+		e.retire(en, nil)
+	}
+}
+
+// reap ends every operation that is over. A blocking one leaves only its state, to
+// spare its kernel the queue.
+func (e *Engine) reap() {
+	e.drain()
+	for i := len(e.pending) - 1; i >= 0; i-- {
+		switch en := e.pending[i]; {
+		case en.Captured:
+			if _, replaying := en.replay(); en.graph.Ended() && !replaying {
+				en.graph.Free()
+				en.team.table.Retire(en.Slot, int(en.Route.Seat))
+				e.retire(en, nil)
+			}
+		case en.work == nil && en.place().Reached(en.Slot.Tag, match.Abandoned):
+			e.finish(en, !en.place().Reached(en.Slot.Tag, match.Done))
+		}
+	}
+}
+
+// movable reports whether a daemon could do something for the entry.
+func (en *entry) movable() bool {
+	tag, phase := en.place().Load()
+	if tag < en.op.Tag {
+		return en.Stream == call.NoStream // Still on the submission queue.
+	}
+	if phase != match.Queued || tag > en.op.Tag && !en.Captured {
+		return false
+	}
+	table := en.team.table
+	if table.Member(table.Rank).Abandon.Load() != 0 {
+		return true
+	}
+	for seat := range int(en.Route.Seats) {
+		if !table.Place(en.Slot.Index, seat).Reached(tag, match.Offered) {
+			return false
+		}
+	}
+	return true
+}
+
+// demand returns how many blocks the movable operations could use, and whether any
+// pending operation may depend on the daemon.
+func (e *Engine) demand() (blocks int, unattended bool) {
+	most := 0
+	for _, en := range e.pending {
+		unattended = unattended || en.work != nil && !en.Captured
+		if blocks < plan.MaxLanes && en.movable() {
+			blocks, most = blocks+en.Plan.Lanes, max(most, en.team.layout.Machine.Lanes)
+		}
+	}
+	return min(blocks, most), unattended
+}
+
+// reserveDaemon returns width if the caller is to call startDaemon, and 0 if a
+// daemon is on its way or resident. Nothing is ever queued behind one.
+func (e *Engine) reserveDaemon(width int) int {
+	if width == 0 || atomic.LoadUint32(&e.mailbox.DaemonExits) != e.launches {
+		return 0
+	}
+	e.launches++
+	e.stats.DaemonLaunches++
+	return width
+}
+
+func (e *Engine) startDaemon(width int) {
+	if width == 0 {
+		return
+	}
+	err := e.launch(&abi.Launch{}, abi.RoleDaemon, width, abi.Threads, e.daemon)
+	if err == nil {
+		return
+	}
+	// The launch stays reserved, since a context that refuses one is broken for good.
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, t := range e.teams {
+		if !t.closed {
+			_ = t.table.Fail(fault.New(fault.System, "rank %d could not start its daemon: %v", t.table.Rank, err))
+		}
+	}
+}
+
+func (t *Team) noticeFailure() {
+	if t.stopped != nil {
+		return
+	}
+	if err := t.table.Failure(); err != nil {
+		t.stop(err, !t.raise)
+	}
+}
+
+// raiseAlarms tells the kernels which operations to give up. If that would let a
+// stream go on with a wrong result that the program has not heard of, it ends the
+// process instead.
+func (e *Engine) raiseAlarms(now time.Time) {
+	var alarm uint32
+	for _, t := range e.teams {
+		if t.pending == 0 {
+			continue
+		}
+		if t.noticeFailure(); t.stopped == nil {
+			continue
+		}
+		alarm = 1
+		abandon := &t.table.Member(t.table.Rank).Abandon
+		if !t.fatal {
+			abandon.Store(abi.AbandonPlain | abi.AbandonCaptured)
+			continue
+		}
+		if t.awaited == 0 {
+			abandon.Store(abi.AbandonPlain)
+		}
+		switch {
+		case t.awaited == 0 && !t.replaying():
+			t.stuckSince = time.Time{}
+		case t.stuckSince.IsZero():
+			t.stuckSince = now
+		case now.Sub(t.stuckSince) > grace:
+			fmt.Fprintf(os.Stderr, "dfccl: rank %d: %v\ndfccl: ending the process, since a stream waits for a "+
+				"result that will not come; with DFCCL_ON_ERROR=raise the next call fails instead\n", t.table.Rank, t.stopped)
+			os.Exit(1)
+		}
+	}
+	atomic.StoreUint32(&e.mailbox.Alarm, alarm)
+}
+
+func (t *Team) replaying() bool {
+	for _, en := range t.engine.pending {
+		if en.team == t && en.Captured {
+			if _, replaying := en.replay(); replaying {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,207 @@
+package host
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"dfccl/gocore/arena"
+	"dfccl/gocore/call"
+	"dfccl/gocore/match"
+	"dfccl/gocore/plan"
+	"dfccl/gocore/shm"
+	"dfccl/gocore/task"
+)
+
+// NewLayout returns the arena for host memory. One step's chunks fit in a core's L2 cache.
+func NewLayout(rank, size int) *arena.Layout {
+	return arena.New(plan.Machine{
+		Collective: plan.Room{Inbox: 16 << 10, Stage: 1 << 20},
+		Pair:       plan.Room{Inbox: 4 << 10, Stage: 256 << 10},
+		Lanes:      1,
+		Sweep:      128 << 10,
+		OneHop:     32 << 10,
+	}, rank, size)
+}
+
+// Team is one rank's host executor for one communicator. The caller keeps the
+// table and the arenas mapped during each call, and until Stop and Join have returned.
+type Team struct {
+	table  *match.Table
+	layout *arena.Layout
+	arenas unsafe.Pointer
+	bell   *shm.Bell
+
+	waiters     atomic.Int32
+	preemptions atomic.Uint64
+	progress    sync.WaitGroup
+
+	mu       sync.Mutex
+	wake     chan struct{} // For the progress goroutine. Closed by stop.
+	stopped  error
+	queue    []*Job
+	sticky   *Job
+	patience int
+	refused  [2]*Job // By Route.Paired: the first job in this sweep to find the staging taken.
+	counters []uint64
+
+	addresses [plan.MaxStepOperands]unsafe.Pointer
+	scales    [plan.MaxSeats]float64
+}
+
+// NewTeam starts an executor on the ranks' arenas, which lie end to end.
+func NewTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *Team {
+	t := &Team{
+		table: table, layout: layout, arenas: arenas, bell: &table.Member(table.Rank).Bell,
+		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4),
+	}
+	t.progress.Go(func() {
+		for range t.wake {
+			t.work(nil, nil)
+		}
+	})
+	return t
+}
+
+// Layout returns the layout that tasks must be prepared with.
+func (t *Team) Layout() *arena.Layout { return t.layout }
+
+// Preemptions counts the times that a stalled operation was set aside.
+func (t *Team) Preemptions() uint64 { return t.preemptions.Load() }
+
+var spareJobs = sync.Pool{New: func() any { return new(Job) }}
+
+// Run submits an operation and waits for it. If that is interrupted, the operation
+// is still pending, and the caller must Stop the team to get the buffers back.
+func (t *Team) Run(op *task.Task, interrupt call.Interrupt) error {
+	j := spareJobs.Get().(*Job)
+	*j = Job{task: *op}
+	if err := t.start(j, false); err != nil {
+		return err
+	}
+	err := t.Wait(j, interrupt)
+	if err == nil {
+		spareJobs.Put(j)
+	}
+	return err
+}
+
+// Submit starts an operation without waiting for it.
+func (t *Team) Submit(op *task.Task) (*Job, error) {
+	j := &Job{task: *op}
+	return j, t.start(j, true)
+}
+
+func (t *Team) start(j *Job, unattended bool) error {
+	// Joining may wait for a lock that a frozen peer holds, so it is outside ours.
+	slot, err := t.table.Join(&j.task.Call, j.task.Route)
+	if err != nil {
+		return err
+	}
+	j.task.Slot = slot
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stopped != nil {
+		return t.stopped
+	}
+	if t.offer(j) {
+		t.release(j)
+		j.End(nil)
+		return nil
+	}
+	t.report(j, match.Offered)
+	t.enqueue(j)
+	if unattended {
+		t.preemptions.Add(1)
+		t.rouse()
+	}
+	return nil
+}
+
+func (t *Team) rouse() {
+	if len(t.queue) > 0 && t.waiters.Load() == 0 {
+		select {
+		case t.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Wait works until j has ended, and returns its outcome.
+func (t *Team) Wait(j *Job, interrupt call.Interrupt) error {
+	t.waiters.Add(1)
+	err := t.work(j, interrupt)
+	t.mu.Lock() // Also waits for whoever ended j to let go of it.
+	defer t.mu.Unlock()
+	t.waiters.Add(-1)
+	t.rouse()
+	if err != nil {
+		return err
+	}
+	return j.Err()
+}
+
+// work runs the scheduler until mine has ended or, if mine is nil, until the queue
+// is empty or has a waiter. It spins, then yields its core, then sleeps.
+func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
+	const spins, awake = 64, 200 * time.Microsecond
+	over := func() bool {
+		if mine != nil {
+			return mine.Ended()
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return len(t.queue) == 0 || t.waiters.Load() > 0
+	}
+	var idleSince, asked time.Time
+	for idle, polls := 0, 1; !over(); polls++ {
+		if t.poll(mine, false) {
+			idle = 0
+			if polls%1024 != 0 {
+				continue
+			}
+		} else if idle++; idle < spins {
+			continue
+		}
+		now := time.Now()
+		if idle <= spins {
+			idleSince = now
+		}
+		if err := interrupt.Poll(&asked, now); err != nil {
+			return err
+		}
+		if now.Sub(idleSince) < awake {
+			shm.Yield()
+			continue
+		}
+		token := t.bell.Listen()
+		if t.poll(mine, true) {
+			idle = 0
+		} else if !over() {
+			t.bell.Sleep(token, call.InterruptPeriod)
+		}
+	}
+	return nil
+}
+
+// Each calls visit on the pending tasks, with the scheduler paused.
+func (t *Team) Each(visit func(*task.Task)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, j := range t.queue {
+		visit(&j.task)
+	}
+}
+
+// Stop ends the pending and later operations with err. Peers only ever write to the
+// arena, so the user's buffers are free on return.
+func (t *Team) Stop(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stop(err)
+}
+
+// Join waits for the progress goroutine of a stopped team.
+func (t *Team) Join() { t.progress.Wait() }
