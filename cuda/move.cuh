@@ -4,6 +4,9 @@
 // as the registers hold; and a general one, for packets and any alignment. A general
 // form stores nothing of a batch of rows until all its packets have arrived. If
 // they have not it returns the row to resume at, and otherwise kAllRows.
+//
+// Arrays that are loaded conditionally start as zeros. Otherwise the compiler keeps their
+// registers reserved throughout the kernel.
 #pragma once
 
 #include "block.cuh"
@@ -105,12 +108,11 @@ __device__ __forceinline__ u32 copy_general(u32 pairs, u32 chunk, u32 row) {
   constexpr u32 kDepth = 4;
   const u32 rows = chunk / kRow * pairs;
   for (; row < rows; row += warps() * kDepth) {
-    Fetch fetches[kDepth];
-    u32 pair[kDepth], offset[kDepth], bytes[kDepth];
+    Fetch fetches[kDepth] = {};
+    u32 pair[kDepth] = {}, offset[kDepth] = {}, bytes[kDepth] = {};
 #pragma unroll
     for (u32 i = 0; i < kDepth; i++) {
       const u32 mine = row + i * warps() + warp();
-      offset[i] = bytes[i] = 0;
       if (mine >= rows) continue;
       pair[i] = mine % pairs;
       offset[i] = mine / pairs * kRow + column();
@@ -140,7 +142,7 @@ __device__ __forceinline__ void copy_wide(u32 pairs, u32 chunk) {
     const u32 pair = tile % pairs, offset = tile / pairs * kTile + column();
     const Span from = block.spans[2 * pair], to = block.spans[2 * pair + 1];
     const int left = int(pair_bytes(pair) - offset);
-    Unit units[kDepth];
+    Unit units[kDepth] = {};
 #pragma unroll
     for (int i = 0; i < int(kDepth); i++) {
       if (i * int(kRow) < left) {
@@ -165,7 +167,7 @@ __device__ __forceinline__ u32 reduce_general(u32 operands, u32 row) {
     Accumulator<Format> result;
     bool arrived = true;
     for (u32 seat = 0; seat < seats && offset < bytes; seat += kDepth) {
-      Fetch fetches[kDepth];
+      Fetch fetches[kDepth] = {};
 #pragma unroll
       for (u32 i = 0; i < kDepth; i++) {
         if (seat + i < seats) fetches[i].load(block.spans[seat + i], offset, bytes);
@@ -194,7 +196,7 @@ __device__ __forceinline__ void sum_wide(u32 operands) {
     const int left = int(bytes - offset);
     Accumulator<Format> results[kRows];
     for (u32 seat = 0; seat < seats; seat += kDepth) {
-      Unit units[kDepth][kRows];
+      Unit units[kDepth][kRows] = {};
 #pragma unroll
       for (int i = 0; i < kDepth; i++) {
         if (seat + i >= seats) break;
