@@ -1,5 +1,110 @@
-// Package cli is the dfccl command.
 package cli
 
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"dfccl/gocore/cli/demo"
+	"dfccl/gocore/cli/doctor"
+	"dfccl/gocore/comm"
+)
+
+// errTold fails the command for a cause that its output already gives.
+var errTold = errors.New("failed")
+
 // Main runs the command and returns its exit status. launcher starts it again.
-func Main(_, _ []string, _ func(string) string) int { return 2 }
+func Main(launcher, args []string, getenv func(string) string) int {
+	root := &cobra.Command{
+		Use: "dfccl", Short: "Deadlock-free collective communication on GPUs and CPUs",
+		SilenceErrors: true, SilenceUsage: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	// Cobra runs this after a subcommand's Args, so an earlier error is about the command line.
+	understood := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	root.AddCommand(demoCommand(launcher, getenv), doctorCommand(getenv))
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the interpreter's.
+
+	cmd, err := root.ExecuteC()
+	switch {
+	case err == nil:
+		return 0
+	case !understood:
+		fmt.Fprintf(os.Stderr, "dfccl: %v\nSee `%s --help`.\n", err, cmd.CommandPath())
+		return 2
+	case !errors.Is(err, errTold):
+		fmt.Fprintf(os.Stderr, "dfccl: %v\n", err)
+	}
+	if stop, ok := errors.AsType[stopped](err); ok {
+		return 128 + int(stop)
+	}
+	return 1
+}
+
+func demoCommand(launcher []string, getenv func(string) string) *cobra.Command {
+	var options demo.Options
+	rank := &cobra.Command{
+		Use: "rank", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return demo.Rank(getenv) },
+	}
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run all-reduces in a different order on each rank, and check every value",
+		Args:  cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return options.Check() }),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := comm.ReadSettings(getenv); err != nil {
+				return err
+			}
+			ctx, release := untilSignal(cmd.Context())
+			defer release()
+			again := slices.Concat(launcher, []string{cmd.Name(), rank.Name()})
+			return demo.Run(ctx, options, again, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	cmd.Flags().IntVar(&options.Ranks, "ranks", 8, "number of ranks, each a process")
+	cmd.Flags().IntVar(&options.Iterations, "iterations", 200, "times that each rank submits all the all-reduces")
+	cmd.Flags().StringVar(&options.Device, "device", "auto", "where the buffers are: auto, cpu or gpu")
+	cmd.AddCommand(rank)
+	return cmd
+}
+
+func doctorCommand(getenv func(string) string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Show the settings, driver, GPUs and paths, and any problem with them",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if doctor.Run(doctor.ThisMachine(), getenv, cmd.OutOrStdout()) > 0 {
+				return errTold
+			}
+			return nil
+		},
+	}
+}
+
+// stopped is a signal, as the cause of a context's end.
+type stopped unix.Signal
+
+func (s stopped) Error() string { return "stopped by " + unix.SignalName(unix.Signal(s)) }
+
+// untilSignal is signal.NotifyContext, but keeps the signal's number for the exit status.
+func untilSignal(parent context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
+	go func() {
+		select {
+		case s := <-signals:
+			cancel(stopped(s.(unix.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { signal.Stop(signals); cancel(nil) }
+}
