@@ -1,0 +1,41 @@
+"""Runs one test function on several ranks, each a process, on each backend.
+
+    @ranks(2, 3)
+    def test_barrier(rank):
+        rank.comm.barrier()
+
+The backends are `host` (NumPy), `emulated` (device memory through tests/emulator) and `gpu`.
+"""
+
+from dataclasses import dataclass, field
+
+import pytest
+
+BACKENDS = ("host", "emulated", "gpu")
+DEVICES = ("emulated", "gpu")
+
+
+@dataclass(frozen=True)
+class Job:
+    """How a test's ranks are run."""
+
+    sizes: tuple
+    on: tuple = BACKENDS
+    # Variables for the processes, or a function from a rank's number to them.
+    env: object = field(default_factory=dict)
+    # The command that each process runs under.
+    prefix: tuple = ()
+    # Keeps the processes apart from those of other tests.
+    pool: str = ""
+    # True or False if, on a GPU, the test runs only with or only without MPS.
+    mps: bool | None = None
+    # Seconds without progress that count as a hang, if more than the backend's.
+    patience: float = 0
+    # By rank: the exit status that its process must end with, and a pattern for its output.
+    ends: dict = field(default_factory=dict)
+    says: str = ""
+
+
+def ranks(*sizes, **how):
+    """Mark a test to run on every rank, once for each size and backend. See `Job`."""
+    return pytest.mark.ranks(Job(sizes, **how))

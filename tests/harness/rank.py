@@ -1,0 +1,127 @@
+"""What a test gets in each rank's process."""
+
+import functools
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import dfccl
+from harness import cuda
+from harness.memory import Buffer, DeviceMemory, HostMemory
+
+
+class HostStream:
+    """Host operations ignore their stream, and have ended when their wait returns."""
+
+    cuda_stream = 0
+
+    def synchronize(self):
+        pass
+
+
+class Rank:
+    def __init__(self, tell, device, *, index, size, backend, mps, patience, directory):
+        self.index, self.size, self.backend, self.device = index, size, backend, device
+        self.directory = Path(directory)
+        # Each hop between ranks costs milliseconds: they take turns on a GPU, or emulate one.
+        self.slow = backend == "emulated" or (backend == "gpu" and not mps)
+        self.cleanup = ExitStack()
+        self._tell, self._patience = tell, patience
+        self._comms, self._meetings, self._told = [], 0, time.monotonic()
+        self._copies, self.stream = self.new_stream(), self.new_stream()
+
+    @functools.cached_property
+    def comm(self):
+        """The test's communicator. Every rank must use it, since making it is collective."""
+        return self.init()
+
+    def init(self, name="world", **arguments):
+        defaults = {
+            "rank": self.index,
+            "size": self.size,
+            "rendezvous": f"{self.directory.parent.name} {self.directory.name} {name}",
+            "device": "cpu" if self.device is None else self.device,
+            "timeout": self._patience,
+        }
+        return self.own(dfccl.init(**defaults | arguments))
+
+    def own(self, comm):
+        """Close a communicator, which may be None, when the test ends."""
+        if comm:
+            self._comms.append(comm)
+        return comm
+
+    def setenv(self, name, value):
+        """Set a variable until the test ends."""
+        if name in os.environ:
+            self.cleanup.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            self.cleanup.callback(os.environ.pop, name)
+        os.environ[name] = value
+
+    def new_stream(self):
+        if self.device is None:
+            return HostStream()
+        stream = cuda.Stream()
+        self.cleanup.callback(stream.destroy)
+        return stream
+
+    def allocate(self, nbytes, allocator="plain"):
+        if self.device is None:
+            return HostMemory(nbytes)
+        memory = DeviceMemory(max(nbytes, 1), self.device, self._copies, allocator)
+        self.cleanup.callback(memory.free)
+        return memory
+
+    def buffer(self, values):
+        return Buffer(self.allocate(values.nbytes), values)
+
+    def synchronize(self):
+        """Wait for the whole device, if there is one."""
+        if self.device is not None:
+            cuda.synchronize()
+
+    def post(self, news):
+        """Tell the other ranks something, without dfccl."""
+        (self.directory / news).touch()
+
+    def expect(self, news):
+        while not (self.directory / news).exists():
+            time.sleep(0.001)
+
+    def meet(self):
+        """A barrier that does without dfccl."""
+        self._meetings += 1
+        self.post(f"meeting {self._meetings} {self.index}")
+        for peer in range(self.size):
+            self.expect(f"meeting {self._meetings} {peer}")
+
+    def progress(self):
+        """Put off the deadline, so that a hang shows soon and a slow machine fails nothing."""
+        if time.monotonic() - self._told > 1:
+            self._told = time.monotonic()
+            self._tell("progress", "")
+
+    def report(self, text):
+        """Have rank 0's text printed at the end of the run."""
+        if self.index == 0:
+            self._tell("report", text)
+
+    def finish(self):
+        for comm in reversed(self._comms):
+            comm.close()
+        self.synchronize()
+        self.cleanup.close()
+
+    def abort(self):
+        """Release the peers and the kernels after a failure."""
+        for comm in self._comms:
+            with suppress(dfccl.Error):
+                comm.abort()
+
+
+def until(condition):
+    """Poll. The test's deadline is the way out."""
+    while not condition():
+        time.sleep(0.001)
