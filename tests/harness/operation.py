@@ -79,10 +79,11 @@ class Operation:
     def submit(self, comm, x, out, number=None, **options):
         """Return the works, if there are any. A number serves as the key or the tag."""
         if self.kind == "shift":
+            tag = -1 if number is None else number
             with dfccl.batch():
                 works = [
-                    comm.send(x, (comm.rank + self.root) % comm.size, number or 0, **options),
-                    comm.recv(out, (comm.rank - self.root) % comm.size, number or 0, **options),
+                    comm.send(x, (comm.rank + self.root) % comm.size, tag, **options),
+                    comm.recv(out, (comm.rank - self.root) % comm.size, tag, **options),
                 ]
             return [work for work in works if work]
         if number is not None:

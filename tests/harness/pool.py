@@ -169,7 +169,7 @@ class _Run:
         time.sleep(0.3)
         # The first to fail is the likeliest cause, so it comes first.
         order = dict.fromkeys([*self._problems, *range(len(self._processes))])
+        outputs = [process.output()[-6000:] for process in self._processes]
         return "\n".join(
-            f"---- rank {i} {self._problems.get(i, 'passed')}\n{self._processes[i].output()[-6000:]}"
-            for i in order
+            f"---- rank {i} {self._problems.get(i, 'passed')}\n{outputs[i]}" for i in order
         )
