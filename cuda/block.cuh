@@ -1,29 +1,32 @@
 // What the threads of one block share. Every function in the kernel is called by
 // all of them together, unless it says that it is for one thread.
+//
+// A small operation's time goes on the instructions that it runs one after another,
+// about six cycles each. So work is done ahead or by other warps wherever it can be.
 #pragma once
 
 #include <ptx.cuh>
 
-// An operand of the current step, for the current lane and round.
+// An operand, for the current lane and iteration.
 struct alignas(16) Span {
-  u64 address;
+  u64 address;  // For an inbox, that of credit 0.
   u32 bytes;
-  u32 mark;  // 0, kStreamingMark, or the flag that this operand's packets carry.
+  u32 mark;  // 0, kStreamingMark, or kPacketMark and the seat that sends them.
 };
 constexpr u32 kStreamingMark = 1;
 constexpr u32 kPacketMark = 1u << 31;
 
 struct Block {
-  Span spans[kMaxStepOperands];
-  Op op;
+  Span spans[kMaxOperands];
+  Op op;  // Of a queued operation.
   Program program;
   Extent extents[2 * kMaxSeats];
   double scales[kMaxSeats];
   u32 row[kMaxSeats + kGrantWords];  // The payloads last seen.
   u32 acks[kMaxAcks];
-  u64 turn;  // 0 unless the operation is staged.
-  Scheduler *scheduler;
-  Mailbox *mailbox;
+  // A state to store for the hosts if the lane stalls. Stores to host memory are slow,
+  // and a lane that does not stall needs nobody's daemon started.
+  u64 news_address, news;
   u64 note;  // For thread 0 to tell the others something.
 };
 
@@ -36,6 +39,9 @@ __device__ __forceinline__ u64 address_of(const T *pointer) {
 
 __device__ __forceinline__ bool first_thread() { return threadIdx.x == 0; }
 
+// Counts from the last thread, for work that should overlap with the first threads' polling.
+__device__ __forceinline__ u32 spare_thread() { return blockDim.x - 1 - threadIdx.x; }
+
 // Returns thread 0's value.
 __device__ __forceinline__ u64 broadcast(u64 value) {
   __syncthreads();
@@ -44,21 +50,11 @@ __device__ __forceinline__ u64 broadcast(u64 value) {
   return block.note;
 }
 
-// Copies whole words. The last threads do it, since the first are the ones that poll.
 __device__ __forceinline__ void copy_words(void *to, const void *from, u32 bytes) {
-  for (u32 i = blockDim.x - 1 - threadIdx.x; i * 8 < bytes; i += blockDim.x) {
+#pragma unroll 1
+  for (u32 i = spare_thread(); i * 8 < bytes; i += blockDim.x) {
     static_cast<u64 *>(to)[i] = static_cast<const u64 *>(from)[i];
   }
-}
-
-__device__ __forceinline__ u64 arena_of(u32 seat) {
-  const Op &op = block.op;
-  return op.arenas + (op.route.paired ? op.route.ranks[seat] : seat) * op.stride;
-}
-
-// Returns where, in a seat's arena, the word lies that is at `mine` in this seat's.
-__device__ __forceinline__ u64 at_seat(u32 seat, u64 mine) {
-  return mine - arena_of(block.op.route.seat) + arena_of(seat);
 }
 
 __device__ __forceinline__ u64 tagged(u64 tag, u32 payload) {
@@ -73,11 +69,24 @@ __device__ __forceinline__ u32 payload_of(u64 word, u64 tag) {
   return rest <= kPayloadMask ? u32(rest) : kAbsent;
 }
 
-// For one thread. Tells every rank's host how far this seat has got.
-__device__ __forceinline__ void report_phase(u32 phase) {
-  const Op &op = block.op;
-  store_relaxed(op.places + op.route.seat * u64(kPlaceStride), op.tag << kPhaseBits | phase);
-}
+// One run of an operation. `op` is in the launch's parameters if that launch starts it.
+struct Job {
+  const Op &op;
+  u64 tag, row;
+  u64 turn;  // Once matched: 0 unless the pass is staged.
+
+  __device__ __forceinline__ u64 arena(u32 seat) const { return op.arenas + seat * op.stride; }
+
+  // Where, in a seat's arena, the word lies that is at `mine` in this seat's.
+  __device__ __forceinline__ u64 at_seat(u32 seat, u64 mine) const {
+    return mine - op.home + arena(seat);
+  }
+
+  __device__ __forceinline__ u64 state(u32 phase) const { return tag << kPhaseBits | phase; }
+
+  // For one thread. Tells every rank's host how far this seat has got.
+  __device__ __forceinline__ void report(u32 phase) const { store_relaxed(op.state, state(phase)); }
+};
 
 // How long to go on polling. It reads the clock only once a poll has failed a few times.
 class Patience {
@@ -93,6 +102,11 @@ class Patience {
       const u32 now = u32(nanoseconds());
       if (polls_ == 4) since_ = now;
       late = now - since_ >= budget_;
+      if (now - since_ > kStalled && block.news_address != 0) {
+        store_relaxed(block.news_address, block.news);
+        fence_device();  // Another block may report the end.
+        block.news_address = 0;
+      }
     }
     return __syncthreads_or(late);
   }
@@ -106,6 +120,7 @@ class Patience {
 
   // Nanoseconds.
   static constexpr u32 kLeast = 2000;
+  static constexpr u32 kStalled = 16000;
   static constexpr u32 kMost = 250000;
 
  private:

@@ -22,7 +22,7 @@ RECORDS = ROOT / "build/kernels"
 NVRTC = "nvidia-cuda-nvrtc-cu12"
 DEFAULT_ARCHS = "80 90 100 120 ptx"
 # NVRTC's own cache would start the CUDA driver, and a hit in it has no ptxas report.
-OPTIONS = ["-std=c++17", "--no-cache", "--ptxas-options=-v"]
+OPTIONS = ["-std=c++17", "-default-device", "--no-cache", "--ptxas-options=-v"]
 
 
 class CompileError(Exception):

@@ -2,16 +2,20 @@
 // are described in gocore/gpu/abi.
 #include "serve.cuh"
 
-// Returns whether the launch has waited for all that it should.
-__device__ __forceinline__ bool pass_gate(const Launch &launch, Goal &goal) {
-  enter_replay();
-  goal = {&launch.op, launch.role == kRoleAwaitGate, block.op.rows[0], block.op.tag};
+// Returns whether every seat has arrived, and otherwise leaves that as the goal.
+__device__ __forceinline__ bool pass_gate(const Engine &engine, const Launch &launch, Goal &goal) {
+  Job job = {launch.op, launch.op.first_tag, launch.op.rows[0], 0};
+  enter_replay(engine, job);
+  goal = {&launch.op, launch.role == kRoleAwaitGate, job.row, job.tag};
   if (launch.role == kRoleRunGate) {
-    send_header(kOfferSoon << kUseBits);
-    if (first_thread()) report_phase(kArriving);
+    send_header(job, kOfferSoon << kUseBits);
+    if (first_thread()) {
+      block.news_address = launch.op.state;
+      block.news = job.state(kArriving);
+    }
   }
   // Peers are usually close behind, and serving polls more slowly than this.
-  for (Patience patience(8 * Patience::kLeast); !goal.reached();) {
+  for (Patience patience(2 * Patience::kStalled); !goal.reached(engine);) {
     if (patience.spent()) return false;
   }
   admit_next_kernel();
@@ -19,11 +23,11 @@ __device__ __forceinline__ bool pass_gate(const Launch &launch, Goal &goal) {
 }
 
 // For one thread.
-__device__ __forceinline__ void leave_daemon() {
-  Scheduler &scheduler = *block.scheduler;
+__device__ __forceinline__ void leave_daemon(const Engine &engine) {
+  Scheduler &scheduler = engine.scheduler;
   if (atomicAdd(&scheduler.daemon_gone, 1u) != gridDim.x - 1) return;
   store_relaxed32(address_of(&scheduler.daemon_gone), 0);
-  store_relaxed32(address_of(&block.mailbox->daemon_exits),
+  store_relaxed32(address_of(&engine.mailbox.daemon_exits),
                   atomicAdd(&scheduler.daemon_exits, 1u) + 1);
 }
 
@@ -31,32 +35,28 @@ __device__ __forceinline__ void leave_daemon() {
 // `serve` are each called from one place, or the kernel would take minutes to compile.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     dfccl_daemon(const __grid_constant__ Launch launch) {
+  const Engine engine = {*reinterpret_cast<Scheduler *>(launch.scheduler),
+                         *reinterpret_cast<Mailbox *>(launch.mailbox)};
+  const Op &op = launch.op;
   const u32 role = launch.role;
-  copy_words(&block.op, &launch.op, sizeof(Op));
-  if (first_thread()) {
-    block.scheduler = reinterpret_cast<Scheduler *>(launch.scheduler);
-    block.mailbox = reinterpret_cast<Mailbox *>(launch.mailbox);
-  }
-  __syncthreads();
-  if (role <= kRolePost) load_plan();
-  await_previous_kernel();
-
-  Goal goal = {role == kRoleDaemon ? nullptr : &launch.op, true, 0, 0};
+  Goal goal = {role == kRoleDaemon ? nullptr : &op, true, 0, 0};
   bool anchor = blockIdx.x == 0;
   if (role <= kRolePost) {
-    const bool posts = role == kRolePost;
-    enter_replay();
-    anchor = start(blockIdx.x, gridDim.x, posts ? 0 : Patience::kMost,
-                   posts ? Reach::kEager : Reach::kEnd);
-    if (posts || !anchor) return;
-  } else if (role == kRoleRunGate || role == kRoleAwaitGate) {
-    if (pass_gate(launch, goal)) return;
-  } else if (role == kRoleSettle) {
-    const u64 ended = address_of(&record_of(launch.op).ended);
-    if (!__syncthreads_or(first_thread() && load_acquire(ended) == launch.op.ticket - 1)) return;
-  } else if (role == kRoleProbe) {
-    return send_header(0);
+    anchor = start(engine, op, role == kRolePost);
+    if (role == kRolePost || !anchor) return;
+  } else {
+    await_previous_kernel();
+    if (first_thread()) block.news_address = 0;
+    if (role == kRoleRunGate || role == kRoleAwaitGate) {
+      if (pass_gate(engine, launch, goal)) return;
+    } else if (role == kRoleSettle) {
+      const u64 ended = address_of(&engine.record(op).ended);
+      if (!__syncthreads_or(first_thread() && load_acquire(ended) == op.ticket - 1)) return;
+    } else if (role == kRoleProbe) {
+      return send_header({op, op.first_tag, op.rows[0], 0}, 0);
+    }
   }
-  serve(goal, anchor);
-  if (role == kRoleDaemon && first_thread()) leave_daemon();
+  if (first_thread()) block.news_address = 0;
+  serve(engine, goal, anchor);
+  if (role == kRoleDaemon && first_thread()) leave_daemon(engine);
 }

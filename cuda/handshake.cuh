@@ -1,4 +1,4 @@
-// How the seats of block.op agree on a pass, and give back what it used. The words
+// How the seats of a job agree on a pass, and give back what it used. The words
 // are defined in gocore/arena, and docs/design.md has the argument.
 #pragma once
 
@@ -8,131 +8,119 @@ __device__ __forceinline__ u32 offer_in(u32 header) { return header >> kUseBits;
 __device__ __forceinline__ bool has_credit(u32 header) { return offer_in(header) < kOfferNothing; }
 __device__ __forceinline__ bool is_final(u32 header) { return offer_in(header) < kOfferSoon; }
 
-// For one thread. Returns where `sender` pushes for `receiver` under the credit in its header.
-__device__ __forceinline__ u64 inbox_at(u32 receiver, u32 sender, u32 header) {
-  const Route &route = block.op.route;
-  return arena_of(receiver) + route.inbox +
-         (sender * route.credits + offer_in(header)) * route.buffer;
-}
-
-__device__ __forceinline__ void send_header(u32 header) {
-  const Op &op = block.op;
-  if (threadIdx.x < op.route.seats) {
-    store_relaxed(at_seat(threadIdx.x, op.rows[0] + 8 * op.route.seat), tagged(op.tag, header));
+// The header orders nothing: packets carry their own flags, and staging has its signals.
+__device__ __forceinline__ void send_header(const Job &job, u32 header) {
+  const Route &route = job.op.route;
+  if (threadIdx.x < route.seats) {
+    store_relaxed(job.at_seat(threadIdx.x, job.row + 8 * route.seat), tagged(job.tag, header));
   }
 }
 
-// For one thread. A credit is free once every seat has acknowledged its last use.
-__device__ __forceinline__ u32 take_credit() {
-  const Route &route = block.op.route;
-  for (u32 credit = 0; credit < route.credits; credit++) {
-    const u32 *acks = block.acks + credit * route.seats;
+// A barrier must follow, and then choose_offer.
+__device__ __forceinline__ void read_acks(const Op &op) {
+#pragma unroll 1
+  for (u32 i = threadIdx.x; i < op.route.credits * op.route.seats; i += blockDim.x) {
+    block.acks[i] = load_relaxed32(op.home + op.route.acks + 4 * i);
+  }
+}
+
+// For one thread. Takes a credit if it needs one whose last use every seat has acknowledged.
+__device__ __forceinline__ u32 choose_offer(const Op &op) {
+  if (!op.eager.program) return kOfferStaged << kUseBits;
+  if (!block.program.credit) return kOfferNothing << kUseBits;
+#pragma unroll 1
+  for (u32 credit = 0; credit < op.route.credits; credit++) {
+    const u32 *acks = block.acks + credit * op.route.seats;
     const u32 last = acks[0], use = (last + 1) & kUseMask;
     u32 differences = 0;
-    for (u32 seat = 1; seat < route.seats; seat++) differences |= acks[seat] ^ last;
+    for (u32 seat = 1; seat < op.route.seats; seat++) differences |= acks[seat] ^ last;
     if (differences == 0 &&
-        atomicCAS(reinterpret_cast<u32 *>(block.op.uses) + credit, last, use) == last) {
+        atomicCAS(reinterpret_cast<u32 *>(op.uses) + credit, last, use) == last) {
       return credit << kUseBits | use;
     }
   }
   return kOfferStaged << kUseBits;
 }
 
-// Uses wrap, so once per lap a credit's buffers are wiped of the flags that would recur.
-__device__ __forceinline__ void wipe_inboxes(u32 header) {
-  const Route &route = block.op.route;
-  for (u32 seat = 0; seat < route.seats; seat++) {
-    if (seat == route.seat) continue;
-    for (u32 at = threadIdx.x * sizeof(Unit); at < route.buffer; at += blockDim.x * sizeof(Unit)) {
-      store_packets(inbox_at(seat, route.seat, header) + at, 0, 0, 0);
+// Tells every seat that this one has arrived, and with what.
+__device__ __forceinline__ void offer(const Job &job, u32 header) {
+  const Route &route = job.op.route;
+  if ((header & kUseMask) == 0 && has_credit(header)) {
+    // Uses wrap, so once per lap a credit's buffers are wiped of the flags that would recur.
+    const u32 start = route.inbox + (route.seat * route.credits + offer_in(header)) * route.buffer;
+#pragma unroll 1
+    for (u32 seat = route.leader; seat < route.seats; seat++) {
+#pragma unroll 1
+      for (u32 at = threadIdx.x * 16; at < route.buffer; at += blockDim.x * 16) {
+        store_packets(job.arena(seat) + start + at, 0, 0, 0);
+      }
     }
+    fence_system();
+    __syncthreads();
   }
-  fence_system();
-  __syncthreads();
-}
-
-// Tells every seat that this one has arrived, and with what. The header orders
-// nothing: packets carry their own flags, and staging has its signals.
-__device__ __forceinline__ void offer() {
-  const Op &op = block.op;
-  const Route &route = op.route;
-  if (op.eager.program) {
-    for (u32 i = threadIdx.x; i < u32(route.credits * route.seats); i += blockDim.x) {
-      block.acks[i] = load_relaxed32(arena_of(route.seat) + route.acks + 4 * i);
-    }
-  }
-  if (threadIdx.x < route.seats) block.row[threadIdx.x] = kAbsent;
-  __syncthreads();
-  if (first_thread()) {
-    block.row[route.seat] = !op.eager.program      ? kOfferStaged << kUseBits
-                            : block.program.credit ? take_credit()
-                                                   : kOfferNothing << kUseBits;
-  }
-  __syncthreads();
-  const u32 header = block.row[route.seat];
-  if (has_credit(header) && (header & kUseMask) == 0) wipe_inboxes(header);
-  send_header(header);
+  send_header(job, header);
 }
 
 // Refreshes block.row and returns this thread's entry. A barrier must follow, and
 // one must separate the call from any earlier read of block.row.
-__device__ __forceinline__ u32 poll_row() {
-  const Op &op = block.op;
-  if (threadIdx.x >= op.route.seats + kGrantWords) return 0;
-  return block.row[threadIdx.x] = payload_of(load_acquire(op.rows[0] + 8 * threadIdx.x), op.tag);
+__device__ __forceinline__ u32 poll_row(const Job &job) {
+  if (threadIdx.x >= job.op.route.seats + kGrantWords) return 0;
+  return block.row[threadIdx.x] = payload_of(load_acquire(job.row + 8 * threadIdx.x), job.tag);
 }
 
-// At the leader, for a matched operation: grants it the next turn if the staging is free.
-__device__ __forceinline__ void try_grant() {
-  const Op &op = block.op;
-  const Route &route = op.route;
-  const bool holder = threadIdx.x >= route.leader && threadIdx.x < route.seats;
-  const u64 freed = holder ? load_acquire(op.freed + 8 * threadIdx.x) : 0;
+__device__ __forceinline__ bool holds_staging(const Route &route, u32 seat) {
+  return seat >= route.leader && seat < route.seats;
+}
+
+// At the leader, for a matched operation: grants it the next turn if every holder has
+// freed the last. `freed` is this thread's seat's word.
+__device__ __forceinline__ void try_grant(const Job &job, u64 freed) {
+  const Route &route = job.op.route;
   if (threadIdx.x == route.leader) block.note = freed;
   __syncthreads();
   const u64 last = block.note;
-  if (__syncthreads_or(holder && freed != last)) return;
+  if (__syncthreads_or(holds_staging(route, threadIdx.x) && freed != last)) return;
   const bool won =
-      first_thread() && atomicCAS(reinterpret_cast<u64 *>(op.turn), last, last + 1) == last;
+      first_thread() && atomicCAS(reinterpret_cast<u64 *>(job.op.turn), last, last + 1) == last;
   if (!__syncthreads_or(won) || threadIdx.x >= route.seats) return;
-  const u64 grant = at_seat(threadIdx.x, op.rows[0] + 8 * route.seats);
-  store_relaxed(grant, tagged(op.tag, (last + 1) & kPayloadMask));
-  store_relaxed(grant + 8, tagged(op.tag, (last + 1) >> kPayloadBits & kPayloadMask));
+  const u64 grant = job.at_seat(threadIdx.x, job.row + 8 * route.seats);
+  store_relaxed(grant, tagged(job.tag, (last + 1) & kPayloadMask));
+  store_relaxed(grant + 8, tagged(job.tag, (last + 1) >> kPayloadBits & kPayloadMask));
 }
 
 // Waits until every seat has arrived and, unless all can go eagerly, for the turn.
-// On success block.row and block.turn say which. One lane per operation may grant.
-__device__ __forceinline__ bool match(bool may_grant, Patience &patience) {
-  const Route &route = block.op.route;
+// On success block.row and job.turn say which. One lane per operation may grant.
+__device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patience) {
+  const Route &route = job.op.route;
   const bool is_header = threadIdx.x < route.seats;
+  const bool grants = may_grant && route.seat == route.leader;
   do {
-    const u32 entry = poll_row();
+    // A seat frees its turn once its loads have returned, so this needs no acquire.
+    const u64 freed = grants && is_header ? load_relaxed(job.op.freed + 8 * threadIdx.x) : 0;
+    const u32 entry = poll_row(job);
+    if (!__syncthreads_or(is_header && offer_in(entry) >= kOfferStaged)) return true;
     if (__syncthreads_or(is_header && !is_final(entry))) continue;
-    if (!__syncthreads_or(is_header && offer_in(entry) == kOfferStaged)) return true;
     if (!__syncthreads_or(entry == kAbsent)) {
-      if (first_thread()) {
-        block.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
-      }
-      __syncthreads();
+      job.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
       return true;
     }
     // This cannot grant twice: the turn that it grants is not freed before this lane ends.
-    if (may_grant && route.seat == route.leader) try_grant();
+    if (grants) try_grant(job, freed);
   } while (!patience.spent());
   return false;
 }
 
 // Gives back the credits and the turn. Every lane has ended, so its loads have
 // returned, and a peer has waited for each of its signals.
-__device__ __forceinline__ void release() {
-  const Op &op = block.op;
-  const Route &route = op.route;
-  if (threadIdx.x < route.seats && has_credit(block.row[threadIdx.x])) {
-    const u32 header = block.row[threadIdx.x];
+__device__ __forceinline__ void release(const Job &job) {
+  const Route &route = job.op.route;
+  if (threadIdx.x >= route.seats) return;
+  const u32 header = block.row[threadIdx.x];
+  if (has_credit(header)) {
     const u32 ack = offer_in(header) * route.seats + route.seat;
-    store_relaxed32(arena_of(threadIdx.x) + route.acks + 4 * ack, header & kUseMask);
+    store_relaxed32(job.arena(threadIdx.x) + route.acks + 4 * ack, header & kUseMask);
   }
-  if (first_thread() && block.turn != 0 && route.seat >= route.leader) {
-    store_relaxed(at_seat(route.leader, op.freed + 8 * route.seat), block.turn);
+  if (job.turn != 0 && threadIdx.x == route.leader && holds_staging(route, route.seat)) {
+    store_relaxed(job.at_seat(route.leader, job.op.freed + 8 * route.seat), job.turn);
   }
 }

@@ -4,77 +4,85 @@
 
 #include "lane.cuh"
 
-__device__ __forceinline__ Record &record_of(const Op &op) {
-  return block.scheduler->records[op.record];
-}
+// The memory that all launches on a context share.
+struct Engine {
+  Scheduler &scheduler;
+  Mailbox &mailbox;
+
+  __device__ __forceinline__ Record &record(const Op &op) const {
+    return scheduler.records[op.record];
+  }
+
+  // For one thread.
+  __device__ __forceinline__ void count_preemption() const {
+    store_relaxed(address_of(&mailbox.preemptions), atomicAdd(&scheduler.preemptions, 1ull) + 1);
+  }
+};
 
 // For one thread.
-__device__ __forceinline__ void count_preemption() {
-  const u64 count = atomicAdd(&block.scheduler->preemptions, 1ull) + 1;
-  store_relaxed(address_of(&block.mailbox->preemptions), count);
-}
-
-// For one thread.
-__device__ __forceinline__ u64 replays_of(const Op &op) {
-  const Record &record = record_of(op);
+__device__ __forceinline__ u64 replays_of(const Engine &engine, const Op &op) {
+  const Record &record = engine.record(op);
   const u64 replays = load_relaxed(address_of(&record.replays));
   return load_relaxed(address_of(&record.replayed)) == op.ticket ? replays : 0;
 }
 
-// Gives block.op, fresh from a launch, the tag and the row of the replay that is under way.
-__device__ __forceinline__ void enter_replay() {
-  Op &op = block.op;
-  if (!(op.flags & kFlagCaptured)) return;
-  if (first_thread()) {
-    const u64 replays = replays_of(op);
-    op.tag += replays;
-    op.rows[0] = op.rows[replays % 2];
-  }
-  __syncthreads();
+// Gives a job, fresh from a launch, the tag and the row of the replay that is under way.
+__device__ __forceinline__ void enter_replay(const Engine &engine, Job &job) {
+  if (!(job.op.flags & kFlagCaptured)) return;
+  const u64 replays = broadcast(first_thread() ? replays_of(engine, job.op) : 0);
+  job.tag += replays;
+  if (replays % 2) job.row = job.op.rows[1];
 }
 
 __device__ __forceinline__ Context fresh(u32 lane) {
   return {0, 0, 0, lane == 0 ? kUnoffered : kPushing};
 }
 
-// Announces the end of block.op. Once the host hears of it, the record may be reused.
-__device__ __forceinline__ void end(bool queued, bool abandoned) {
-  const Op &op = block.op;
-  Record &record = record_of(op);
-  // Otherwise whatever reads the output follows this launch on its stream.
-  const bool watched = queued || op.flags & kFlagReport;
+// Announces the end of a job. Once the host hears of it, the record may be reused.
+__device__ __forceinline__ void end(const Engine &engine, const Job &job, bool queued,
+                                    bool abandoned) {
+  const Op &op = job.op;
   if (queued) {
     // Packets pushed in vain must land before their credit is given back.
     if (first_thread()) fence_system();
     __syncthreads();
   }
-  if (!abandoned) release();
-  if (watched) __syncthreads();
-  if (!first_thread()) return;
-  if (queued) {
-    atomicAnd(&block.scheduler->active[op.record % kActiveWords],
-              ~(1u << op.record / kActiveWords));
+  if (!abandoned) release(job);
+  if (!queued && !(op.flags & (kFlagReport | kFlagCaptured))) {
+    // Whatever reads the output follows this launch on its stream.
+    if (first_thread()) job.report(kDone);
+    return;
   }
-  if (op.flags & kFlagCaptured) {
-    store_relaxed(address_of(&record.replays), replays_of(op) + 1);
+
+  __syncthreads();
+  if (!first_thread()) return;
+  Record &record = engine.record(op);
+  const bool captured = op.flags & kFlagCaptured;
+  if (queued) {
+    const u32 bit = 1u << op.record / kActiveWords;
+    atomicAnd(&engine.scheduler.active[op.record % kActiveWords], ~bit);
+  }
+  if (captured) {
+    store_relaxed(address_of(&record.replays), job.tag - op.first_tag + 1);
     store_relaxed(address_of(&record.replayed), op.ticket);
   }
-  if (watched) fence_system();
-  report_phase(abandoned ? kAbandoned : op.flags & kFlagCaptured ? kReplayed : kDone);
-  if (queued && op.flags & kFlagCaptured) fence_system();  // The next replay reports after this.
+  if (queued || !captured) fence_system();
+  job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
+  if (queued && captured) fence_system();  // The next replay reports after this.
   atomicMax(&record.ended, op.ticket);
   if (op.flags & kFlagReport) {
-    const u32 place = atomicAdd(&block.scheduler->completed, 1u);
-    store_relaxed(address_of(&block.mailbox->completions[place % kRecords]),
+    const u32 place = atomicAdd(&engine.scheduler.completed, 1u);
+    store_relaxed(address_of(&engine.mailbox.completions[place % kRecords]),
                   u64(place + 1) << 32 | (abandoned ? kCompletionAbandoned : 0) | op.record);
   }
 }
 
-// Hands block.op to whichever block claims its lanes. The first `started` lanes have
+// Hands a job to whichever block claims its lanes. The first `started` lanes have
 // saved their contexts, or are among those `ended`.
-__device__ __forceinline__ void queue(u32 started, u64 ended) {
-  const Op &op = block.op;
-  Record &record = record_of(op);
+__device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 started,
+                                      u64 ended) {
+  const Op &op = job.op;
+  Record &record = engine.record(op);
   copy_words(&record.op, &op, sizeof(Op));
   if (threadIdx.x >= started && threadIdx.x < op.lanes) {
     record.contexts[threadIdx.x] = fresh(threadIdx.x);
@@ -82,41 +90,58 @@ __device__ __forceinline__ void queue(u32 started, u64 ended) {
   __syncthreads();
   if (!first_thread()) return;
   const u64 left = ((1ull << op.lanes) - 1) & ~ended;
+  record.tag = job.tag;
+  record.row = job.row;
   record.unfinished = __popcll(left);
   record.abandoned = 0;
   store_relaxed(address_of(&record.ended), op.ticket - 1);
-  report_phase(kQueued);
-  atomicOr(&block.scheduler->active[op.record % kActiveWords], 1u << op.record / kActiveWords);
+  job.report(kQueued);
+  atomicOr(&engine.scheduler.active[op.record % kActiveWords], 1u << op.record / kActiveWords);
   fence_device();
   atomicOr(&record.unclaimed, left);
-  count_preemption();
+  engine.count_preemption();
 }
 
-// Runs one lane of a new operation, as one of `blocks` that each take a lane without a
-// claim. None waits for another: the last to leave ends the operation or queues it,
-// and returns true if it queued it.
-__device__ __forceinline__ bool start(u32 lane, u32 blocks, u32 budget, Reach reach) {
-  const Op &op = block.op;
-  Record &record = record_of(op);
-  const Context context = advance(lane, fresh(lane), budget, reach).context;
+// Runs a new operation, each block of the launch taking a lane without a claim. None
+// waits for another: the last to leave ends the operation or queues it, and returns
+// true if it queued it.
+__device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool posts) {
+  const u32 lane = blockIdx.x, blocks = gridDim.x;
+  Job job = {op, op.first_tag, op.rows[0], 0};
+  Context context = fresh(lane);
+  const bool ragged = prepare(job, lane, context);
+  await_previous_kernel();
+  enter_replay(engine, job);
+  if (first_thread()) {
+    block.news_address = lane == 0 ? op.state : 0;
+    block.news = job.state(kOffered);
+  }
+  advance(job, lane, ragged, context, posts ? 0 : Patience::kMost,
+          posts ? Reach::kEager : Reach::kEnd);
+
+  Record &record = engine.record(op);
   u64 ended = u64(context.phase == kEnded) << lane;
-  if (!ended && first_thread()) record.contexts[lane] = context;
-  if (blocks > 1) {
-    u64 starters = 0;
+  if (!ended) {
+    __syncthreads();
     if (first_thread()) {
+      record.contexts[lane] = context;
       fence_device();
-      starters = atomicAdd(&record.starters, 1ull << kMaxLanes | ended);
     }
-    starters = broadcast(starters);
+  }
+  if (blocks > 1) {
+    __syncthreads();
+    if (first_thread()) block.note = atomicAdd(&record.starters, 1ull << kMaxLanes | ended);
+    __syncthreads();
+    const u64 starters = block.note;
     if (starters >> kMaxLanes != blocks - 1) return false;
     if (first_thread()) store_relaxed(address_of(&record.starters), 0);
     ended |= starters & ((1ull << kMaxLanes) - 1);
   }
   if (u32(__popcll(ended)) == op.lanes) {
-    end(false, false);
+    end(engine, job, false, false);
     return false;
   }
-  queue(blocks, ended);
+  queue(engine, job, blocks, ended);
   return true;
 }
 
@@ -142,7 +167,8 @@ __device__ __forceinline__ u32 claim(Record &record, u64 wanted, u32 preferred) 
 }
 
 // Gives each unclaimed lane of a queued operation one try. Returns whether any moved.
-__device__ __forceinline__ bool resume(Record &record, u32 preferred, bool alarm) {
+__device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32 preferred,
+                                       bool alarm) {
   bool moved = false;
   for (u64 wanted = ~0ull;;) {
     const u32 lane = broadcast(first_thread() ? claim(record, wanted, preferred) : 0);
@@ -150,14 +176,12 @@ __device__ __forceinline__ bool resume(Record &record, u32 preferred, bool alarm
     wanted &= ~(1ull << lane);
     // Only a claim keeps the record from being reused, so it is read again each time.
     copy_words(&block.op, &record.op, sizeof(Op));
+    Job job = {block.op, record.tag, record.row, 0};
     const Context saved = record.contexts[lane];
     const bool abandon = __syncthreads_or(alarm && first_thread() && is_abandoned(record.op));
-    Progress progress = {{0, 0, 0, kEnded}, false};
-    if (!abandon) {
-      load_plan();
-      progress = advance(lane, saved, Patience::kLeast, Reach::kQuantum);
-    }
-    const Context context = progress.context;
+    Context context = abandon ? Context{0, 0, 0, kEnded} : saved;
+    const bool stalled = !abandon && !advance(job, lane, prepare(job, lane, context), context,
+                                              Patience::kLeast, Reach::kQuantum);
     moved |= pun<u64>(context) != pun<u64>(saved);
     __syncthreads();
 
@@ -166,9 +190,9 @@ __device__ __forceinline__ bool resume(Record &record, u32 preferred, bool alarm
         record.contexts[lane] = context;
         fence_device();
         atomicOr(&record.unclaimed, 1ull << lane);
-        if (progress.stalled) count_preemption();
+        if (stalled) engine.count_preemption();
       }
-      if (!progress.stalled) return true;
+      if (!stalled) return true;
       if (context.phase == kMatching) wanted &= 1;  // Only lane 0 can change that.
       continue;
     }
@@ -183,7 +207,7 @@ __device__ __forceinline__ bool resume(Record &record, u32 preferred, bool alarm
     }
     outcome = broadcast(outcome);
     if (outcome != 0) {
-      end(true, outcome == 2);
+      end(engine, job, true, outcome == 2);
       return true;
     }
   }

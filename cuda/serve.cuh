@@ -13,7 +13,7 @@ __device__ __forceinline__ bool can_move(const Record &record, bool alarm) {
   if (load_acquire(address_of(&record.unclaimed)) == 0) return false;
   const Op &op = record.op;
   if (alarm && is_abandoned(op)) return true;
-  const u64 row = op.rows[0], tag = op.tag;
+  const u64 row = record.row, tag = record.tag;
   const u32 seats = op.route.seats, leader = op.route.leader;
   u32 worst = 0;
 #pragma unroll 4
@@ -34,23 +34,22 @@ __device__ __forceinline__ bool can_move(const Record &record, bool alarm) {
 }
 
 // For one thread. Lower goes first: what this launch waits for, then by priority, then by age.
-__device__ __forceinline__ u64 key_of(u32 index, u64 awaited) {
-  const Op &op = block.scheduler->records[index].op;
+__device__ __forceinline__ u64 key_of(const Op &op, u64 awaited) {
   const u64 rank = op.ticket == awaited ? 1 : 2 + 127 - op.priority;
-  return rank << 54 | (op.ticket * kRecords + index) % (1ull << 54);
+  return rank << 54 | (op.ticket * kRecords + op.record) % (1ull << 54);
 }
 
 // Returns the least key above `after` among the operations that can move.
-__device__ __forceinline__ u64 search(u64 after, u64 awaited, bool alarm) {
+__device__ __forceinline__ u64 search(const Scheduler &scheduler, u64 after, u64 awaited,
+                                      bool alarm) {
   if (first_thread()) block.note = kNoKey;
   __syncthreads();
-  const Scheduler &scheduler = *block.scheduler;
   u64 best = kNoKey;
   for (u32 word = threadIdx.x; word < kActiveWords; word += blockDim.x) {
     for (u32 bits = load_relaxed32(address_of(&scheduler.active[word])); bits; bits &= bits - 1) {
       const u32 index = (__ffs(bits) - 1) * kActiveWords + word;
       if (!can_move(scheduler.records[index], alarm)) continue;
-      const u64 key = key_of(index, awaited);
+      const u64 key = key_of(scheduler.records[index].op, awaited);
       if (key > after) best = min(best, key);
     }
   }
@@ -66,22 +65,22 @@ struct Mail {
 
 // Queues the next operation on the submission queue, if there is one. It cannot be
 // found by a search until it has been offered, so the caller must resume it.
-__device__ __forceinline__ Mail read_mail() {
+__device__ __forceinline__ Mail read_mail(const Engine &engine) {
   constexpr u64 kAlarm = 1ull << 32, kTaken = 1ull << 33;
   u64 news = 0;
   if (first_thread()) {
-    u32 *taken = &block.scheduler->taken;
+    u32 *taken = &engine.scheduler.taken;
     const u32 next = load_relaxed32(address_of(taken));
-    const u64 word = load_acquire(address_of(&block.mailbox->submitted));
+    const u64 word = load_acquire(address_of(&engine.mailbox.submitted));
     const bool won = int(u32(word) - next) > 0 && atomicCAS(taken, next, next + 1) == next;
     news = next | (word >> 32 ? kAlarm : 0) | (won ? kTaken : 0);
   }
   news = broadcast(news);
   Mail mail = {(news & kAlarm) != 0, kNoKey};
   if (news & kTaken) {
-    copy_words(&block.op, &block.mailbox->submissions[u32(news) % kRecords], sizeof(Op));
+    copy_words(&block.op, &engine.mailbox.submissions[u32(news) % kRecords], sizeof(Op));
     __syncthreads();
-    queue(0, 0);
+    queue(engine, {block.op, block.op.first_tag, block.op.rows[0], 0}, 0, 0);
     mail.key = block.op.record;
   }
   __syncthreads();
@@ -94,10 +93,10 @@ struct Goal {
   bool ends;     // Reached when op has ended,
   u64 row, tag;  // or, if row is not 0, when every seat has a header there.
 
-  __device__ __forceinline__ bool reached() const {
+  __device__ __forceinline__ bool reached(const Engine &engine) const {
     if (op == nullptr) return false;
-    if (ends && __syncthreads_or(first_thread() &&
-                                 load_acquire(address_of(&record_of(*op).ended)) >= op->ticket)) {
+    if (ends && __syncthreads_or(first_thread() && load_acquire(address_of(
+                                                       &engine.record(*op).ended)) >= op->ticket)) {
       return true;
     }
     return row != 0 &&
@@ -107,8 +106,8 @@ struct Goal {
 };
 
 // Whether the daemon should leave, so that the host starts one as wide as the operation.
-__device__ __forceinline__ bool too_narrow(const Record &record) {
-  const u64 gone = address_of(&block.scheduler->daemon_gone);
+__device__ __forceinline__ bool too_narrow(const Engine &engine, const Record &record) {
+  const u64 gone = address_of(&engine.scheduler.daemon_gone);
   return __syncthreads_or(first_thread() && record.op.lanes > gridDim.x - load_relaxed32(gone));
 }
 
@@ -116,30 +115,30 @@ __device__ __forceinline__ bool too_narrow(const Record &record) {
 // If a stream waits for the launch, its anchor never leaves early and serves every
 // operation, so no later launch is needed for progress. Its other blocks serve only
 // the goal. They, and all the daemon's blocks, leave when idle.
-__device__ __forceinline__ void serve(Goal goal, bool anchor) {
+__device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anchor) {
   const bool daemon = goal.op == nullptr;
   const u64 awaited = daemon ? 0 : goal.op->ticket;
   u64 tried = 0;  // Operations up to this key have had a try since the last progress.
   u32 idle_since = 0;
-  for (bool first = true; !goal.reached(); first = false) {
+  for (bool first = true; !goal.reached(engine); first = false) {
     // Mail is a slow read, and a wait is often over without it.
-    const Mail mail = anchor && (daemon || !first) ? read_mail() : Mail{false, kNoKey};
+    const Mail mail = anchor && (daemon || !first) ? read_mail(engine) : Mail{false, kNoKey};
     const bool unoffered = mail.key != kNoKey;
     u64 key = mail.key;
     if (!unoffered) {
       const bool gate = mail.alarm && goal.row != 0;
       if (gate && __syncthreads_or(first_thread() && is_abandoned(*goal.op))) return;
       if (anchor || daemon) {
-        key = search(tried, awaited, mail.alarm);
-      } else if (__syncthreads_or(first_thread() && can_move(record_of(*goal.op), false))) {
+        key = search(engine.scheduler, tried, awaited, mail.alarm);
+      } else if (__syncthreads_or(first_thread() && can_move(engine.record(*goal.op), false))) {
         key = goal.op->record;
       }
     }
     bool moved = false;
     if (key != kNoKey) {
-      Record &record = block.scheduler->records[key % kRecords];
-      if (daemon && !unoffered && too_narrow(record)) return;
-      moved = resume(record, anchor ? 0 : blockIdx.x, mail.alarm) || unoffered;
+      Record &record = engine.scheduler.records[key % kRecords];
+      if (daemon && !unoffered && too_narrow(engine, record)) return;
+      moved = resume(engine, record, anchor ? 0 : blockIdx.x, mail.alarm) || unoffered;
     }
     tried = moved || key == kNoKey ? 0 : key;
 

@@ -175,10 +175,8 @@ func (c connection) prove(problem error) error {
 		return err
 	}
 	words := c.arena() + cuda.Ptr(c.layout.Probe)
-	l := abi.Launch{Op: abi.Op{
-		Arenas: uint64(c.arenas), Stride: c.stride, Route: *c.layout.Route(plan.Barrier, 0),
-		Rows: [2]uint64{uint64(words)}, Tag: tag,
-	}}
+	l := abi.Launch{Op: abi.Op{Rows: [2]uint64{uint64(words)}, FirstTag: tag}}
+	c.describeRoute(&l.Op, c.layout.Route(plan.Barrier, 0))
 	if problem = e.launch(&l, abi.RoleProbe, 1, narrowThreads, e.setUp); problem == nil {
 		problem = e.Context.SyncStream(e.setUp)
 	}

@@ -10,6 +10,7 @@ var (
 	gateVolume uint64 = 2 << 20
 	// streamingBytes is the least input that is kept from displacing the staging in L2.
 	streamingBytes uint64 = 4 << 20
+	rowsPerWarp    uint64 = 1
 	sweep          uint64 = 128 << 10
 	oneHop         uint64 = 256 << 10
 	twoHops        uint64 = 512 << 10

@@ -6,7 +6,7 @@ import (
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
-	"dfccl/gocore/elem"
+
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/match"
@@ -32,7 +32,7 @@ func (en *entry) place() *match.Place { return en.team.table.Place(en.Slot.Index
 // replay returns the tag of a captured entry's latest replay, and whether that is under way.
 func (en *entry) replay() (uint64, bool) {
 	tag, phase := en.place().Load()
-	return tag, tag >= en.op.Tag && phase <= match.Queued
+	return tag, tag >= en.op.FirstTag && phase <= match.Queued
 }
 
 // Classify settles where a call's buffers are, and refuses any that are not there.
@@ -132,7 +132,17 @@ func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
 	if l.Op.Eager.Program == 0 {
 		return e.launch(l, abi.RolePost, 1, narrowThreads, stream)
 	}
-	return e.launch(l, abi.RolePost, 1, abi.Threads, stream)
+	return e.launch(l, abi.RolePost, 1, threadsFor(&l.Op), stream)
+}
+
+// threadsFor gives a small operation no more warps than it has rows for, since idle ones
+// still take issue slots.
+func threadsFor(op *abi.Op) int {
+	if op.Eager.Program == 0 {
+		return abi.Threads
+	}
+	rows := int(op.Eager.Chunk/plan.Row) * int(max(1, op.Route.Seats-1))
+	return min(max(narrowThreads, rows*32/int(rowsPerWarp)/32*32), abi.Threads)
 }
 
 // launchBlocking holds a stream until the operation has ended. Behind a gate, a
@@ -143,7 +153,7 @@ func (e *Engine) launchBlocking(l *abi.Launch, gate, role, volume uint64, stream
 			return err
 		}
 	}
-	return e.launch(l, role, int(l.Op.Lanes), abi.Threads, stream)
+	return e.launch(l, role, int(l.Op.Lanes), threadsFor(&l.Op), stream)
 }
 
 // reserve takes a record.
@@ -189,43 +199,6 @@ func (t *Team) enroll(en *entry) (err error) {
 	}
 	t.describe(en)
 	return nil
-}
-
-func (t *Team) describe(en *entry) {
-	pass := func(p *plan.Pass) abi.Pass {
-		if p.Program == nil {
-			return abi.Pass{}
-		}
-		return abi.Pass{
-			Program: uint64(t.programs) + uint64(p.Program.Offset), ProgramBytes: uint32(p.Program.Bytes),
-			Piece: p.Piece, Total: p.Total, Chunk: p.Chunk, Rounds: p.Rounds,
-		}
-	}
-	inTable := func(at unsafe.Pointer) uint64 {
-		return uint64(t.tableAt) + uint64(uintptr(at)-uintptr(t.table.Region.At(0)))
-	}
-	flag := func(set bool, bit uint8) uint8 {
-		if set {
-			return bit
-		}
-		return 0
-	}
-	kind, reduction, _ := elem.Lower(en.Type, en.Reduction)
-	home, counters := uint64(t.arena()), uint64(t.counters)
-	en.op = abi.Op{
-		Input: uint64(uintptr(en.Input)), Output: uint64(uintptr(en.Output)),
-		Eager: pass(&en.Plan.Eager), Staged: pass(&en.Plan.Staged), Extents: uint64(en.extents.at),
-		Arenas: uint64(t.arenas), Stride: t.stride, Route: *en.Route, Tag: en.Slot.Tag,
-		Places:  inTable(unsafe.Pointer(t.table.Place(en.Slot.Index, 0))),
-		Abandon: inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).Abandon)),
-		Rows:    [2]uint64{home + uint64(t.layout.Row(en.Slot.Index)), home + uint64(t.layout.Row(en.Slot.Second))},
-		Freed:   home + uint64(en.Route.Freed),
-		Uses:    counters + uint64(en.Route.Uses), Turn: counters + uint64(en.Route.Turn),
-		Record: en.record, Lanes: uint8(en.Plan.Lanes), Priority: en.Priority,
-		Type: uint8(kind), Reduction: uint8(reduction),
-		Flags: flag(en.work != nil && !en.Captured, abi.FlagReport) | flag(en.Captured, abi.FlagCaptured) |
-			flag(en.Buffered(), abi.FlagBuffered) | flag(max(en.InputBytes, en.OutputBytes) >= streamingBytes, abi.FlagStreaming),
-	}
 }
 
 // publish makes an entry pending, and copies its operation to l. One with no stream

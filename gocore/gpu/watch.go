@@ -105,10 +105,10 @@ func (e *Engine) reap() {
 // movable reports whether a daemon could do something for the entry.
 func (en *entry) movable() bool {
 	tag, phase := en.place().Load()
-	if tag < en.op.Tag {
+	if tag < en.op.FirstTag {
 		return en.Stream == call.NoStream // Still on the submission queue.
 	}
-	if phase != match.Queued || tag > en.op.Tag && !en.Captured {
+	if phase != match.Queued || tag > en.op.FirstTag && !en.Captured {
 		return false
 	}
 	table := en.team.table

@@ -75,7 +75,7 @@ func (a author) eagerMove() *Program {
 	p := newProgram(1, 0)
 	out, in, _, _ := a.transfers(func(from, to int) Operand { return inbox(from+to-a.seat, 0) })
 	p.push(out)
-	p.move(Copy, 0, in)
+	p.copy(0, in)
 	return p
 }
 
@@ -95,7 +95,7 @@ func (a author) eagerReduce() *Program {
 	if a.kind != ReduceTo {
 		p.push(a.pairs(func(peer int) (_, _ Operand) { return piece(peer), inbox(peer, 0) }))
 	}
-	p.move(Reduce, 0, append(a.sources(piece(a.seat), func(peer int) Operand { return inbox(peer, 0) }), output(0)))
+	p.reduce(0, a.sources(piece(a.seat), func(peer int) Operand { return inbox(peer, 0) }), output(0))
 	return p
 }
 
@@ -104,12 +104,12 @@ func (a author) eagerReduce() *Program {
 func (a author) twoHops() *Program {
 	p := newProgram(2, a.seats)
 	p.push(a.pairs(func(peer int) (_, _ Operand) { return input(peer), inbox(peer, 0) }))
-	operands := a.sources(input(a.seat), func(peer int) Operand { return inbox(peer, 0) })
+	var targets []Operand
 	for i := 1; i < a.seats; i++ {
-		operands = append(operands, inbox((a.seat+i)%a.seats, 1))
+		targets = append(targets, inbox((a.seat+i)%a.seats, 1))
 	}
-	p.move(Reduce, 0, append(operands, output(a.seat)))
-	p.move(Copy, 0, a.pairs(func(peer int) (_, _ Operand) { return inbox(peer, 1), output(peer) }))
+	p.reduce(0, a.sources(input(a.seat), func(peer int) Operand { return inbox(peer, 0) }), append(targets, output(a.seat))...)
+	p.copy(0, a.pairs(func(peer int) (_, _ Operand) { return inbox(peer, 1), output(peer) }))
 	return p
 }
 
@@ -119,8 +119,8 @@ func (a author) twoHops() *Program {
 func (p *Program) pipeline(out, in []Operand, receivers, senders uint64) *Program {
 	p.sync(Wait, 1, 0, senders)
 	p.sync(Wait, 2, -2, receivers&^senders)
-	p.move(Copy, 0, out)
-	p.move(Copy, 1, in)
+	p.copy(0, out)
+	p.copy(1, in)
 	p.sync(Signal, 0, 0, receivers)
 	p.sync(Signal, 1, -2, senders&^receivers)
 	return p
@@ -181,10 +181,10 @@ func (a author) stagedReduce() *Program {
 		p.Slices, targets, lastLag = 0, []Operand{output(0)}, 0
 	}
 	p.sync(Wait, 1, lastLag, a.others())
-	p.move(Copy, 0, a.pairs(func(peer int) (_, _ Operand) { return input(peer), stage(peer, a.seat) }))
-	p.move(Reduce, 1, append(a.sources(input(a.seat), func(peer int) Operand { return stage(a.seat, peer) }), targets...))
+	p.copy(0, a.pairs(func(peer int) (_, _ Operand) { return input(peer), stage(peer, a.seat) }))
+	p.reduce(1, a.sources(input(a.seat), func(peer int) Operand { return stage(a.seat, peer) }), targets...)
 	if collects {
-		p.move(Copy, 2, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, peer), output(peer) }))
+		p.copy(2, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, peer), output(peer) }))
 	}
 	p.sync(Signal, 0, lastLag, a.others())
 	return p

@@ -39,8 +39,13 @@ type Operand struct {
 	Space Space
 	Seat  uint8 // For Stage and Inbox.
 	Index uint8 // The piece or the cell.
-	_     uint8
+	// Use repeats the step's Lag, plus UseTarget for a target, so that a kernel can
+	// locate all of a program's operands at once.
+	Use uint8
 }
+
+// UseTarget marks a target in Operand.Use.
+const UseTarget = 0x80
 
 // Action is what a step does.
 type Action uint8
@@ -73,17 +78,17 @@ type Step struct {
 
 // Program is one seat's part in an algorithm. It has no pointers, and the kernel reads it as it is.
 type Program struct {
-	Offset   uint32 // Of this program within Library.Image.
-	Bytes    uint16 // Of this struct, up to the last operand in use.
-	Length   uint8  // Steps in use.
-	Early    uint8  // Leading steps that run before the peers have arrived.
-	Tail     uint8  // Iterations beyond the pass's rounds.
-	Cells    uint8  // In a lane's staging, or in an inbox buffer. The same at every seat.
-	Slices   uint8  // The pieces that one buffer is cut into; 0 if the caller's counts are the pieces.
-	Credit   uint8  // 1 if the program writes to an inbox.
-	_        uint32
-	Steps    [MaxSteps]Step
-	Operands [MaxOperands]Operand
+	Offset       uint32 // Of this program within Library.Image.
+	Bytes        uint16 // Of this struct, up to the last operand in use.
+	Length       uint8  // Steps in use.
+	Early        uint8  // 1 if the first step is a Copy into inboxes, which runs before the peers have arrived.
+	Tail         uint8  // Iterations beyond the pass's rounds.
+	Cells        uint8  // In a lane's staging, or in an inbox buffer. The same at every seat.
+	Slices       uint8  // The pieces that one buffer is cut into; 0 if the caller's counts are the pieces.
+	Credit       uint8  // 1 if the program writes to an inbox.
+	OperandCount uint32
+	Steps        [MaxSteps]Step
+	Operands     [MaxOperands]Operand
 }
 
 // Round returns the round that s works on in an iteration, whether it is the
@@ -115,18 +120,32 @@ func newProgram(cells, slices int) *Program {
 
 func (p *Program) add(s Step, operands []Operand) {
 	const each = uint16(unsafe.Sizeof(Operand{}))
-	s.First, s.Count = uint32((p.Bytes-programHead)/each), uint8(len(operands))
+	s.First, s.Count = p.OperandCount, uint8(len(operands))
 	copy(p.OperandsOf(&s), operands)
+	p.OperandCount += uint32(len(operands))
 	p.Bytes += each * uint16(len(operands))
 	p.Steps[p.Length] = s
 	p.Length++
 	p.Tail = uint8(max(int(p.Tail), int(s.Lag)+int(s.Extra)))
 }
 
-func (p *Program) move(action Action, lag uint8, operands []Operand) {
+func (p *Program) move(action Action, lag uint8, operands []Operand, isTarget func(i int) bool) {
+	for i := range operands {
+		if operands[i].Use = lag; isTarget(i) {
+			operands[i].Use |= UseTarget
+		}
+	}
 	if len(operands) > 0 {
 		p.add(Step{Action: action, Lag: lag}, operands)
 	}
+}
+
+func (p *Program) copy(lag uint8, pairs []Operand) {
+	p.move(Copy, lag, pairs, func(i int) bool { return i%2 == 1 })
+}
+
+func (p *Program) reduce(lag uint8, sources []Operand, targets ...Operand) {
+	p.move(Reduce, lag, append(sources, targets...), func(i int) bool { return i >= len(sources) })
 }
 
 func (p *Program) sync(action Action, lag uint8, extra int8, peers uint64) {
@@ -137,7 +156,7 @@ func (p *Program) sync(action Action, lag uint8, extra int8, peers uint64) {
 
 // push adds the early step, which copies into the peers' inboxes.
 func (p *Program) push(pairs []Operand) {
-	p.move(Copy, 0, pairs)
+	p.copy(0, pairs)
 	p.Early, p.Credit = p.Length, p.Length
 }
 

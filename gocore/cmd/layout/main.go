@@ -15,15 +15,15 @@ import (
 )
 
 var structs = []any{
-	plan.Operand{}, plan.Step{}, plan.Program{}, plan.Extent{}, arena.Route{}, (*match.Place)(nil),
+	plan.Operand{}, plan.Step{}, plan.Program{}, plan.Extent{}, abi.Route{}, (*match.Place)(nil),
 	abi.Pass{}, abi.Op{}, abi.Launch{}, abi.Context{}, abi.Record{}, (*abi.Scheduler)(nil), (*abi.Mailbox)(nil),
 }
 
 // constants alternates names and values.
 var constants = []any{
-	"MaxSeats", plan.MaxSeats, "MaxLanes", plan.MaxLanes, "MaxStepOperands", plan.MaxStepOperands, "Row", plan.Row,
+	"MaxSeats", plan.MaxSeats, "MaxLanes", plan.MaxLanes, "MaxOperands", plan.MaxOperands, "Row", plan.Row,
 	"Input", plan.Input, "Output", plan.Output, "Stage", plan.Stage, "Inbox", plan.Inbox,
-	"Copy", plan.Copy, "Reduce", plan.Reduce, "Signal", plan.Signal, "Wait", plan.Wait,
+	"UseTarget", plan.UseTarget, "Copy", plan.Copy, "Reduce", plan.Reduce, "Signal", plan.Signal, "Wait", plan.Wait,
 
 	"MaxAcks", arena.MaxAcks, "PayloadBits", arena.PayloadBits, "PayloadMask", arena.PayloadMask,
 	"GrantWords", arena.GrantWords, "UseBits", arena.UseBits, "UseMask", arena.UseMask,
@@ -49,7 +49,7 @@ var constants = []any{
 }
 
 var scalars = map[reflect.Kind]string{
-	reflect.Int8: "signed char", reflect.Uint8: "u8", reflect.Uint16: "u16",
+	reflect.Int8: "signed char", reflect.Int32: "int", reflect.Uint8: "u8", reflect.Uint16: "u16",
 	reflect.Uint32: "u32", reflect.Uint64: "u64", reflect.Float64: "double",
 }
 

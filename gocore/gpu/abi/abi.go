@@ -1,12 +1,9 @@
 // Package abi defines the memory that Go and the daemon kernel share. The
 // kernel's layout.h is generated from it. Addresses are the GPU's. It imports
-// only plan and arena.
+// only plan.
 package abi
 
-import (
-	"dfccl/gocore/arena"
-	"dfccl/gocore/plan"
-)
+import "dfccl/gocore/plan"
 
 const (
 	// Records bounds the operations in flight on one GPU context.
@@ -50,28 +47,34 @@ type Pass struct {
 type Op struct {
 	Input, Output uint64
 	Eager, Staged Pass
-	Arenas        uint64 // Rank 0's. The others follow, Stride apart.
+	Arenas        uint64 // Seat 0's. The other seats' follow, Stride apart, modulo 2^64.
 	Stride        uint64
+	Home          uint64 // This seat's arena.
 	Extents       uint64 // A plan.Plan's, or 0.
-	Places        uint64 // Seat 0's match.Place for the slot. The others follow, PlaceStride apart.
+	State         uint64 // This seat's match.Place. The other seats' are PlaceStride apart.
 	Abandon       uint64
-	Tag           uint64 // Of the first replay, if captured.
+	FirstTag      uint64 // Each replay of a captured operation adds one.
 	// Ticket is even, and grows with each operation on this context.
 	Ticket uint64
-	// Rows are in this rank's arena. Replays alternate between them, since a seat
+	// Rows are in this seat's arena. Replays alternate between them, since a seat
 	// may be one replay ahead of another.
 	Rows [2]uint64
-	// The addresses, at this rank, of Route's fields of the same names. A search
+	// The addresses, at this seat, of Route's fields of the same names. A search
 	// may read a record while it is reused, so each must be valid by itself.
 	Freed, Uses, Turn uint64
-	Route             arena.Route
-	Record            uint16
-	Lanes             uint8
-	Type              uint8
-	Reduction         uint8
-	Flags             uint8
-	Priority          int8
-	_                 uint8
+	Route             Route
+	Record            uint32
+	Lanes             uint32
+	Type, Reduction   uint32
+	Flags             uint32
+	Priority          int32
+	_                 uint32
+}
+
+// Route is what kernels need of an arena.Route, in whole words, which they read for free.
+type Route struct {
+	Inbox, Buffer, Acks, Stage, Signals uint32
+	Seat, Seats, Leader, Credits        uint32
 }
 
 // Roles of a Launch.
@@ -122,7 +125,8 @@ type Record struct {
 	Unclaimed         uint64 // A bit per lane.
 	Unfinished        uint32 // Lanes.
 	Abandoned         uint32
-	Op                Op // The launch's, with this replay's Tag and Rows[0].
+	Tag, Row          uint64 // Of this replay.
+	Op                Op
 	Contexts          [plan.MaxLanes]Context
 }
 
