@@ -97,6 +97,7 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
     if (!run_staged(job, lane, ragged, context, patience)) return false;
     context.step = 0;
     if (++context.iteration == op.staged.rounds + block.program.tail) break;
+    if (reach == Reach::kEnd && context.iteration > op.staged.rounds) admit_next_kernel();
     if (reach == Reach::kQuantum &&
         __syncthreads_or(first_thread() && u32(nanoseconds()) - began > kQuantumNanoseconds)) {
       return true;

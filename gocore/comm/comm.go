@@ -66,8 +66,8 @@ func (c *Comm) Size() int { return c.place.Size }
 type Info struct {
 	Rank, Size int
 	Device     int
-	// ThroughHost is set if device data passes through host memory.
-	ThroughHost bool
+	// Detour is why device data passes through host memory, if it does.
+	Detour string
 	gpu.Stats
 }
 
@@ -75,7 +75,7 @@ type Info struct {
 func (c *Comm) Info() Info {
 	info := Info{Rank: c.place.Rank, Size: c.place.Size, Device: DeviceNone}
 	if c.gpu != nil {
-		info.Device, info.ThroughHost, info.Stats = c.engine.Context.Ordinal, c.gpu.ThroughHost(), c.engine.Stats()
+		info.Device, info.Detour, info.Stats = c.engine.Context.Ordinal, c.gpu.Detour(), c.engine.Stats()
 	}
 	info.Preemptions += c.host.Preemptions()
 	return info

@@ -27,7 +27,7 @@ type Options struct {
 }
 
 // errNoPath marks a way of sharing arenas that some rank cannot use. All ranks learn of it together.
-var errNoPath = errors.New("no path between the GPUs")
+var errNoPath = errors.New("no direct path")
 
 // Connect builds one rank's team. Every rank calls it, at the same point of the meeting.
 func (e *Engine) Connect(
@@ -42,13 +42,13 @@ func (e *Engine) Connect(
 	c := connection{t, ctx, meeting}
 	err := c.equip(library)
 	if err == nil {
-		err = errNoPath
+		err = fmt.Errorf("%w: DFCCL_GPU_PATH is host", errNoPath)
 		if !options.ThroughHost {
 			err = c.shareDeviceMemory()
 		}
 	}
 	if errors.Is(err, errNoPath) {
-		t.throughHost = true
+		t.detour = err.Error()
 		err = c.shareHostMemory()
 	}
 

@@ -7,7 +7,7 @@ import (
 
 var (
 	// gateVolume is the least that an operation sends for a gate to be worth its launch.
-	gateVolume uint64 = 2 << 20
+	gateVolume uint64 = 4 << 20
 	// streamingBytes is the least input that is kept from displacing the staging in L2.
 	streamingBytes uint64 = 4 << 20
 	rowsPerWarp    uint64 = 1

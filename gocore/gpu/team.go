@@ -12,11 +12,11 @@ import (
 
 // Team is one rank's GPU executor for one communicator.
 type Team struct {
-	engine      *Engine
-	table       *match.Table
-	layout      *arena.Layout
-	raise       bool
-	throughHost bool
+	engine *Engine
+	table  *match.Table
+	layout *arena.Layout
+	raise  bool
+	detour string
 
 	arenas, counters, programs, tableAt cuda.Ptr
 	stride                              uint64
@@ -39,8 +39,8 @@ func (t *Team) Engine() *Engine { return t.engine }
 // Layout returns the layout that tasks must be prepared with.
 func (t *Team) Layout() *arena.Layout { return t.layout }
 
-// ThroughHost reports whether the arenas are in host memory.
-func (t *Team) ThroughHost() bool { return t.throughHost }
+// Detour returns why the arenas are in host memory, or "" if they are on the GPUs.
+func (t *Team) Detour() string { return t.detour }
 
 func (t *Team) arena() cuda.Ptr { return t.arenas + cuda.Ptr(uint64(t.table.Rank)*t.stride) }
 

@@ -128,7 +128,8 @@ func (en *entry) movable() bool {
 func (e *Engine) demand() (blocks int, unattended bool) {
 	most := 0
 	for _, en := range e.pending {
-		unattended = unattended || en.work != nil && !en.Captured
+		_, phase := en.place().Load()
+		unattended = unattended || phase == match.Queued || en.work != nil && !en.Captured
 		if blocks < plan.MaxLanes && en.movable() {
 			blocks, most = blocks+en.Plan.Lanes, max(most, en.team.layout.Machine.Lanes)
 		}

@@ -20,9 +20,10 @@ type Machine struct {
 	Lanes            int
 	// Packets is set if inboxes hold self-flagging packets, which take twice the room.
 	Packets bool
-	// Sweep is the most that a lane should move in one step. It keeps staging in the cache.
+	// Sweep is the most that a lane should move in one step, or stage in one round. It keeps
+	// staging in the cache.
 	Sweep uint64
-	// OneHop is the most that a seat should push in a one-hop program.
+	// OneHop is the most that a seat should push to several peers in a one-hop program.
 	OneHop uint64
 	// TwoHops is the largest all-reduce for the two-hop program.
 	TwoHops uint64
@@ -77,7 +78,7 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	p.Volume = p.Staged.Piece * peers
 
 	switch {
-	case r.Bytes*peers <= m.OneHop && p.Eager.cut(c.eager, r.Bytes).fits(m, room):
+	case (r.Bytes*peers <= m.OneHop || peers == 1) && p.Eager.cut(c.eager, r.Bytes).fits(m, room):
 		p.Lanes = m.lanes(p.Eager.Piece, peers)
 	case r.Kind == AllReduce && r.Bytes <= m.TwoHops && p.Eager.cut(l.twoHops, r.Bytes).fits(m, room):
 		p.Lanes = m.lanes(p.Eager.Piece, peers)
@@ -92,7 +93,8 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	if p.Eager.Program != nil {
 		p.Eager.Chunk, p.Eager.Rounds = uint32(roundUp(divUp(p.Eager.Piece, lanes), Row)), 1
 	}
-	chunk := max(Row, min(room.Stage/(lanes*2*uint64(c.staged.Cells)), m.Sweep/peers)/Row*Row)
+	cells := uint64(c.staged.Cells)
+	chunk := max(Row, min(room.Stage/(lanes*2*cells), m.Sweep/max(cells, peers))/Row*Row)
 	rounds := divUp(p.Staged.Piece, lanes*chunk)
 	if r.Kind != AllToAllV {
 		chunk = roundUp(divUp(p.Staged.Piece, lanes*rounds), Row) // Even out the last round.

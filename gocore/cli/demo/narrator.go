@@ -64,7 +64,7 @@ func (n *narrator) hear(_ int, r report) {
 	switch {
 	case r.Joined != nil:
 		if n.joined++; n.joined == 1 {
-			n.say("Path: %s.\n", path(r.Joined.Device >= 0, r.Joined.ThroughHost))
+			n.say("Path: %s.\n", path(r.Joined.Device >= 0, r.Joined.Detour))
 		}
 	case r.Result != nil:
 		n.results = append(n.results, *r.Result)
@@ -106,12 +106,12 @@ func (n *narrator) say(format string, args ...any) {
 	n.spoke = time.Now()
 }
 
-func path(onGPU, throughHost bool) string {
+func path(onGPU bool, detour string) string {
 	switch {
 	case !onGPU:
 		return fmt.Sprintf("shared host memory, with %s reductions", reduce.Level())
-	case throughHost:
-		return "through host memory"
+	case detour != "":
+		return fmt.Sprintf("through host memory (%s)", detour)
 	default:
 		return "device memory"
 	}

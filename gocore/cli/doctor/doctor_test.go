@@ -88,9 +88,9 @@ func machine(cards []card, visible ...int) Machine {
 		Devices:       func() ([]cuda.Device, error) { return devices, nil },
 		CanAccessPeer: func(a, b int) bool { return a != b },
 		LoadKernel:    func(int) error { return nil },
-		Connect: func(_, _ int, getenv func(string) string) (bool, error) {
+		Connect: func(_, _ int, getenv func(string) string) (string, error) {
 			settings, err := comm.ReadSettings(getenv)
-			return settings.ThroughHost, err
+			return either(settings.ThroughHost, "asked for", ""), err
 		},
 		Patience: time.Minute,
 	}
@@ -158,17 +158,19 @@ func TestGPUWithNoKernelGetsNoPath(t *testing.T) {
 func TestPathIsTheCommunicators(t *testing.T) {
 	m := machine([]card{{}, {}, {}}, 0, 1, 2)
 	m.CanAccessPeer = func(a, b int) bool { return a+b == 1 || a == 0 }
-	m.Connect = func(a, b int, _ func(string) string) (bool, error) { return a != b, nil }
+	m.Connect = func(a, b int, _ func(string) string) (string, error) {
+		return either(a != b, "a store was lost", ""), nil
+	}
 	expect(t, m, nil, 0, "yes through host memory", "one way through host memory", "no through host memory",
-		"as a whole", "GPUs 0 and 1 should reach")
+		"as a whole", "GPUs 0 and 1 (a store was lost) should reach")
 }
 
 func TestStuckDriverEndsTheQuestions(t *testing.T) {
 	m := machine([]card{{}, {}}, 0, 1)
 	m.Patience = 500 * time.Millisecond
-	m.Connect = func(int, int, func(string) string) (bool, error) {
+	m.Connect = func(int, int, func(string) string) (string, error) {
 		<-t.Context().Done()
-		return false, nil
+		return "", nil
 	}
 	expect(t, m, nil, 1, "no answer from the driver", "1 and 1 same GPU - not tried")
 }

@@ -23,7 +23,8 @@ type Machine struct {
 	CanAccessPeer func(a, b int) bool
 	LoadKernel    func(device int) error
 	// Connect opens a communicator with one rank on a and one on b, and closes it again.
-	Connect func(a, b int, getenv func(string) string) (throughHost bool, err error)
+	// It returns comm.Info.Detour.
+	Connect func(a, b int, getenv func(string) string) (detour string, err error)
 	// Patience bounds each LoadKernel and Connect, since a sick driver may never return.
 	Patience time.Duration
 }
@@ -45,7 +46,7 @@ func loadKernel(device int) error {
 	return err
 }
 
-func connect(a, b int, getenv func(string) string) (throughHost bool, _ error) {
+func connect(a, b int, getenv func(string) string) (detour string, _ error) {
 	// A rank that fails before the meeting would leave the other waiting.
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
@@ -68,11 +69,11 @@ func connect(a, b int, getenv func(string) string) (throughHost bool, _ error) {
 	err := context.Cause(ctx)
 	for _, c := range comms {
 		if c != nil {
-			throughHost = c.Info().ThroughHost
+			detour = c.Info().Detour
 			err = cmp.Or(err, c.Close())
 		}
 	}
-	return throughHost, err
+	return detour, err
 }
 
 var errStuck = errors.New("no answer from the driver")

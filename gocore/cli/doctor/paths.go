@@ -22,11 +22,11 @@ func (e *examination) showPaths() {
 				reachable = there && back
 				link, access = e.link(a, b), either(reachable, "yes", either(there || back, "one way", "no"))
 			}
-			path, throughHost := e.tryPath(a, b)
+			path, detour := e.tryPath(a, b)
 			e.row(pair, link, access, path)
-			anyThroughHost = anyThroughHost || throughHost
-			if throughHost && reachable {
-				unexpected = append(unexpected, pair)
+			anyThroughHost = anyThroughHost || detour != ""
+			if detour != "" && reachable {
+				unexpected = append(unexpected, fmt.Sprintf("%s (%s)", pair, detour))
 			}
 		}
 	}
@@ -38,7 +38,7 @@ func (e *examination) showPaths() {
 		e.note("a communicator goes through host memory as a whole if any of its pairs must")
 	}
 	if len(unexpected) > 0 {
-		e.note("GPUs %s should reach each other's memory, but sharing it failed or a test write was lost; "+
+		e.note("GPUs %s should reach each other's memory; "+
 			"look for a full GPU, or for PCIe ACS or an IOMMU", strings.Join(unexpected, ", "))
 	}
 }
@@ -51,15 +51,15 @@ func (e *examination) link(a, b cuda.Device) string {
 	return e.survey.Links[from][to].String()
 }
 
-func (e *examination) tryPath(a, b cuda.Device) (path string, throughHost bool) {
+func (e *examination) tryPath(a, b cuda.Device) (path, detour string) {
 	if e.stuck {
-		return "not tried", false
+		return "not tried", ""
 	}
-	throughHost, err := within(e.Patience, func() (bool, error) { return e.Connect(a.Ordinal, b.Ordinal, e.soundSetting) })
+	detour, err := within(e.Patience, func() (string, error) { return e.Connect(a.Ordinal, b.Ordinal, e.soundSetting) })
 	if err != nil {
 		e.stuck = errors.Is(err, errStuck)
 		e.problem("ranks on GPUs %d and %d cannot connect: %v", a.Ordinal, b.Ordinal, err)
-		return "failed", false
+		return "failed", ""
 	}
-	return either(throughHost, "through host memory", "device memory"), throughHost
+	return either(detour != "", "through host memory", "device memory"), detour
 }
