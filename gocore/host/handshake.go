@@ -12,8 +12,9 @@ func (t *Team) ack(j *Job, owner int, credit uint32, seat int) *atomic.Uint32 {
 	return (*atomic.Uint32)(t.at(j, owner, uint64(route.Acks+4*(credit*uint32(route.Seats)+uint32(seat)))))
 }
 
-// takeCredit returns the header for a credit whose last use every seat has acknowledged.
-func (t *Team) takeCredit(j *Job) uint32 {
+// takeCredit returns the header for a credit whose last use every seat has acknowledged,
+// or else for the fallback offer.
+func (t *Team) takeCredit(j *Job, fallback uint32) uint32 {
 	route := j.task.Route
 search:
 	for credit := range uint32(route.Credits) {
@@ -26,7 +27,7 @@ search:
 		*use = (*use + 1) & arena.UseMask
 		return credit<<arena.UseBits | uint32(*use)
 	}
-	return arena.OfferStaged << arena.UseBits
+	return fallback << arena.UseBits
 }
 
 // offer pushes what it can, and then sends the header, which publishes that data.
@@ -37,74 +38,75 @@ func (t *Team) offer(j *Job) bool {
 	switch {
 	case eager.Program == nil:
 		*header = arena.OfferStaged << arena.UseBits
-	case eager.Program.Credit == 0:
-		*header = arena.OfferNothing << arena.UseBits
+	case eager.Program.Credit != 0:
+		*header = t.takeCredit(j, arena.OfferStaged)
+	case j.task.Buffered():
+		// An empty send needs no buffer, but without a bound a sender could fill the table.
+		*header = t.takeCredit(j, arena.OfferNothing)
 	default:
-		*header = t.takeCredit(j)
+		*header = arena.OfferNothing << arena.UseBits
 	}
 	if arena.HasCredit(*header) {
 		t.runSteps(j, eager, eager.Program.Early)
 	}
 	for seat := range int(route.Seats) {
-		t.tell(j, seat, t.layout.Row(j.task.Slot.Index), int(route.Seat), arena.Word(j.task.Slot.Tag, *header))
+		t.announce(j, seat, int(route.Seat), *header)
 	}
-	if j.task.Buffered() && *header>>arena.UseBits != arena.OfferStaged {
+	if j.task.Buffered() && arena.HasCredit(*header) {
 		j.heard = 1
 		return true
 	}
 	return false
 }
 
-// agree chooses the job's pass once every seat has arrived and, unless all can go
-// eagerly, it has its turn.
-func (t *Team) agree(j *Job) bool {
-	route, tag := j.task.Route, j.task.Slot.Tag
-	read := func(index uint8) (uint32, bool) {
-		return arena.Payload(t.word(j, int(route.Seat), t.layout.Row(j.task.Slot.Index), int(index)).Load(), tag)
-	}
-	for ; j.heard < route.Seats; j.heard++ {
-		header, ok := read(j.heard)
+func (t *Team) read(j *Job, index uint8) (payload uint32, ok bool) {
+	slot := j.task.Slot
+	return arena.Payload(t.word(j, int(j.task.Route.Seat), t.layout.Row(slot.Index), int(index)).Load(), slot.Tag)
+}
+
+// hear reports whether every seat's header is in.
+func (t *Team) hear(j *Job) bool {
+	for ; j.heard < j.task.Route.Seats; j.heard++ {
+		header, ok := t.read(j, j.heard)
 		if !ok {
 			return false
 		}
 		j.headers[j.heard] = header
 		j.staged = j.staged || header>>arena.UseBits == arena.OfferStaged
 	}
+	return true
+}
+
+// choosePass starts a matched job, unless it needs a turn and has none yet.
+func (t *Team) choosePass(j *Job) bool {
 	if !j.staged {
 		j.pass = &j.task.Plan.Eager
 		j.step = j.pass.Program.Early
 		return true
 	}
-	if route.Seat == route.Leader && !t.grant(j) {
-		return false
-	}
-	high, ok := read(route.Seats + 1)
+	high, ok := t.read(j, j.task.Route.Seats+1)
 	if !ok {
 		return false
 	}
-	low, _ := read(route.Seats)
+	low, _ := t.read(j, j.task.Route.Seats) // The leader wrote it first.
 	j.turn, j.pass, j.step = uint64(high)<<arena.PayloadBits|uint64(low), &j.task.Plan.Staged, 0
 	return true
 }
 
-// grant gives a matched job the next turn, if every holder has finished the last
-// and no job ahead of it has been refused in this sweep.
+// grant gives a matched job the next turn, if every holder has finished the last.
 func (t *Team) grant(j *Job) bool {
 	route := j.task.Route
-	turn, refused := &t.counters[route.Turn/4], &t.refused[route.Paired]
-	for seat := int(route.Leader); seat < int(route.Seats) && *refused == nil; seat++ {
+	turn := &t.counters[route.Turn/4]
+	for seat := int(route.Leader); seat < int(route.Seats); seat++ {
 		if t.word(j, int(route.Leader), route.Freed, seat).Load() != *turn {
-			*refused = j
+			return false
 		}
-	}
-	if *refused != nil {
-		return false
 	}
 	*turn++
 	row, tag := t.layout.Row(j.task.Slot.Index), j.task.Slot.Tag
 	for seat := range int(route.Seats) {
 		t.word(j, seat, row, int(route.Seats)).Store(arena.Word(tag, uint32(*turn&arena.PayloadMask)))
-		t.tell(j, seat, row, int(route.Seats)+1, arena.Word(tag, uint32(*turn>>arena.PayloadBits)))
+		t.announce(j, seat, int(route.Seats)+1, uint32(*turn>>arena.PayloadBits))
 	}
 	return true
 }

@@ -15,13 +15,15 @@ import (
 // Job is a pending operation and its saved context. It has one lane.
 type Job struct {
 	call.Work
-	task task.Task
+	task   task.Task
+	number uint64 // Its place among this team's submissions.
 
 	pass      *plan.Pass // Nil until the seats have agreed on one.
 	iteration uint32
 	step      uint8
 	heard     uint8 // Leading seats whose headers are in.
 	staged    bool  // Some seat's header asks for the staged pass.
+	preempted bool
 	turn      uint64
 	headers   [plan.MaxSeats]uint32
 }
@@ -38,6 +40,14 @@ func (t *Team) word(j *Job, seat int, base uint32, index int) *atomic.Uint64 {
 func (t *Team) tell(j *Job, seat int, base uint32, index int, value uint64) {
 	t.word(j, seat, base, index).Store(value)
 	t.table.Member(j.task.Route.Rank(seat)).Bell.Ring()
+}
+
+// announce is tell for a word in the job's row, where the seat may not be looking.
+func (t *Team) announce(j *Job, seat, index int, payload uint32) {
+	slot, rank := j.task.Slot, j.task.Route.Rank(seat)
+	t.word(j, seat, t.layout.Row(slot.Index), index).Store(arena.Word(slot.Tag, payload))
+	t.table.News(rank).Post(slot.Index)
+	t.table.Member(rank).Bell.Ring()
 }
 
 // runSteps runs the steps of the current iteration that are left before end, and
@@ -82,7 +92,8 @@ func (t *Team) locate(j *Job, pass *plan.Pass, o plan.Operand, target bool, roun
 			sender, receiver = receiver, sender
 		}
 		buffer := uint32(sender)*uint32(route.Credits) + j.headers[sender]>>arena.UseBits
-		return t.at(j, int(receiver), uint64(route.Inbox+buffer*route.Buffer)), chunk
+		cell := route.Buffer / uint32(pass.Program.Cells) * uint32(o.Index)
+		return t.at(j, int(receiver), uint64(route.Inbox+buffer*route.Buffer+cell)), chunk
 	default:
 		base := j.task.Input
 		if o.Space == plan.Output {

@@ -1,120 +1,154 @@
 package host
 
 import (
+	"cmp"
+	"maps"
 	"slices"
-	"sort"
+
+	"dfccl/gocore/plan"
 )
 
-// The scheduler stays with the job that last moved for this many polls before it
-// sweeps the queue. A poll that moves data counts as several, so that an urgent
-// job is noticed soon.
-const (
-	stickyPolls = 256
-	movingPoll  = 32
-)
+// queues holds each pending job in one place. A poll looks at no parked job and at
+// only the head of a line, so its cost does not grow with what is in flight.
+type queues struct {
+	listening []*Job          // Their rows may hold something new.
+	parked    map[uint32]*Job // By parking place. News of the slot brings one back.
+	lines     [2][]*Job       // At their leader, by Route.Paired: matched, and due a turn.
+	running   []*Job          // They have a pass.
+	pending   int
+	submitted uint64
+}
 
-// advance runs at most one iteration of a job, and reports whether it moved.
-func (t *Team) advance(j *Job) bool {
-	moved := false
-	if j.pass == nil {
-		if moved = t.agree(j); !moved {
-			return false
+// parkingPlace keeps apart the two ends of a transfer from a rank to itself.
+func parkingPlace(slot uint32, receives bool) uint32 {
+	if receives {
+		return 2*slot + 1
+	}
+	return 2 * slot
+}
+
+func byAge(a, b *Job) int { return cmp.Compare(a.number, b.number) }
+
+// insert keeps jobs in order of priority, and then of age.
+func insert(jobs []*Job, j *Job) []*Job {
+	at, _ := slices.BinarySearchFunc(jobs, j, func(a, b *Job) int {
+		return cmp.Or(cmp.Compare(b.task.Priority, a.task.Priority), byAge(a, b))
+	})
+	return slices.Insert(jobs, at, j)
+}
+
+func (q *queues) add(j *Job) {
+	j.number = q.submitted
+	q.submitted++
+	q.pending++
+	q.listening = append(q.listening, j)
+}
+
+func (q *queues) unpark(slot uint32) {
+	for _, place := range [...]uint32{parkingPlace(slot, false), parkingPlace(slot, true)} {
+		if j := q.parked[place]; j != nil {
+			delete(q.parked, place)
+			q.listening = append(q.listening, j)
 		}
 	}
-	step := j.step
-	if !t.runSteps(j, j.pass, j.pass.Program.Length) {
-		return moved || j.step != step
-	}
-	j.step = 0
-	if j.iteration++; j.iteration == j.pass.Rounds+uint32(j.pass.Program.Tail) {
-		t.release(j)
-		t.end(j, nil)
-	}
-	return true
 }
 
-// enqueue keeps the queue in order of priority, and then of age.
-func (t *Team) enqueue(j *Job) {
-	at := sort.Search(len(t.queue), func(i int) bool { return t.queue[i].task.Priority < j.task.Priority })
-	t.queue = slices.Insert(t.queue, at, j)
+func (q *queues) oldestFirst() []*Job {
+	jobs := slices.Concat(q.listening, q.lines[0], q.lines[1], q.running)
+	jobs = slices.AppendSeq(jobs, maps.Values(q.parked))
+	slices.SortFunc(jobs, byAge)
+	return jobs
 }
 
-// end hands a job back to its owner, who may reuse it at once.
-func (t *Team) end(j *Job, err error) {
-	at := slices.Index(t.queue, j)
-	t.queue = slices.Delete(t.queue, at, at+1)
-	if t.sticky == j {
-		t.sticky = nil
-	}
-	j.End(err)
-	t.bell.Ring()
-}
-
-// poll does a bounded amount of work and never blocks. It prefers mine, which may
-// be nil. If thorough, returning false means that no job can move until a peer acts.
-func (t *Team) poll(mine *Job, thorough bool) (moved bool) {
+// poll runs each job for at most one iteration, and never blocks. If nothing moved,
+// nothing can until the bell rings. mine, which may be nil, is the caller's own job.
+func (t *Team) poll(mine *Job) (moved bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := t.table.Failure(); err != nil {
 		t.stop(err)
 		return false
 	}
-	t.refused = [2]*Job{}
-	if t.sticky == nil && mine != nil && !mine.Ended() {
-		t.sticky, t.patience = mine, stickyPolls
-		if len(t.queue) > 1 && mine.pass == nil {
-			t.sticky = nil // It must not take a turn that a more urgent job is due.
+	t.listen(mine)
+	for i, line := range t.lines {
+		if len(line) > 0 && t.grant(line[0]) {
+			t.listening = append(t.listening, line[0])
+			t.lines[i] = slices.Delete(line, 0, 1)
+			moved = true
 		}
 	}
-	if t.sticky != nil && t.patience > 0 && !thorough {
-		t.patience--
-		if moved = t.advance(t.sticky); moved {
-			t.patience -= movingPoll
-		}
-		return moved
-	}
-	return t.sweep()
+	return t.run() || moved
 }
 
-// sweep tries the jobs in order, up to the first that moves without ending.
-func (t *Team) sweep() (moved bool) {
-	for i := 0; i < len(t.queue); i++ {
-		j, length := t.queue[i], len(t.queue)
-		if !t.advance(j) {
-			continue
-		}
-		moved = true
-		if len(t.queue) == length {
-			t.stickTo(j)
-			return true
-		}
-		i--
+// listen takes each job's handshake as far as it goes, and parks those that stall.
+// The caller's own stays, because its row shows a change sooner than the news does.
+func (t *Team) listen(mine *Job) {
+	if len(t.parked) > 0 {
+		t.news.Collect(t.unpark)
 	}
-	// A refused job's turn is about to come.
-	for _, j := range t.refused {
-		if j != nil && t.sticky == nil {
-			t.stickTo(j)
+	t.listening = slices.DeleteFunc(t.listening, func(j *Job) bool {
+		route, matched := j.task.Route, t.hear(j)
+		switch {
+		case matched && t.choosePass(j):
+			t.running = insert(t.running, j)
+		case matched && route.Seat == route.Leader:
+			t.lines[route.Paired] = insert(t.lines[route.Paired], j)
+		case j == mine:
+			return false
+		default:
+			t.parked[parkingPlace(j.task.Slot.Index, j.task.Kind == plan.Recv)] = j
+			t.setAside(j)
 		}
-	}
-	return moved
+		return true
+	})
 }
 
-func (t *Team) stickTo(j *Job) {
-	if t.sticky != nil && t.sticky != j {
+// setAside counts a job once, however many headers bring it back.
+func (t *Team) setAside(j *Job) {
+	if !j.preempted {
+		j.preempted = true
 		t.preemptions.Add(1)
 	}
-	t.sticky, t.patience = j, stickyPolls
+}
+
+// run gives the processor to the highest priority that can use it. Its jobs take
+// turns, so a short one does not wait for the end of a long one.
+func (t *Team) run() (moved bool) {
+	var priority int8
+	t.running = slices.DeleteFunc(t.running, func(j *Job) bool {
+		if moved && j.task.Priority < priority {
+			return false
+		}
+		step := j.step
+		finished := t.runSteps(j, j.pass, j.pass.Program.Length)
+		if finished || j.step != step {
+			moved, priority = true, j.task.Priority
+		}
+		if !finished {
+			return false
+		}
+		j.step = 0
+		if j.iteration++; j.iteration < j.pass.Rounds+uint32(j.pass.Program.Tail) {
+			return false
+		}
+		t.release(j)
+		t.pending--
+		j.End(nil)
+		t.bell.Ring() // Its owner may be another thread, and asleep.
+		return true
+	})
+	return moved
 }
 
 func (t *Team) stop(err error) {
 	if t.stopped != nil {
 		return
 	}
-	t.stopped, t.sticky = err, nil
-	for _, j := range t.queue {
+	t.stopped = err
+	for _, j := range t.oldestFirst() {
 		j.End(err)
 	}
-	t.queue = nil
+	t.queues = queues{}
 	t.bell.Ring()
 	close(t.wake)
 }

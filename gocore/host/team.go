@@ -32,6 +32,7 @@ type Team struct {
 	layout *arena.Layout
 	arenas unsafe.Pointer
 	bell   *shm.Bell
+	news   *match.News
 
 	waiters     atomic.Int32
 	preemptions atomic.Uint64
@@ -40,11 +41,8 @@ type Team struct {
 	mu       sync.Mutex
 	wake     chan struct{} // For the progress goroutine. Closed by stop.
 	stopped  error
-	queue    []*Job
-	sticky   *Job
-	patience int
-	refused  [2]*Job // By Route.Paired: the first job in this sweep to find the staging taken.
 	counters []uint64
+	queues
 
 	addresses [plan.MaxStepOperands]unsafe.Pointer
 	scales    [plan.MaxSeats]float64
@@ -53,8 +51,10 @@ type Team struct {
 // NewTeam starts an executor on the ranks' arenas, which lie end to end.
 func NewTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *Team {
 	t := &Team{
-		table: table, layout: layout, arenas: arenas, bell: &table.Member(table.Rank).Bell,
+		table: table, layout: layout, arenas: arenas,
+		bell: &table.Member(table.Rank).Bell, news: table.News(table.Rank),
 		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4),
+		queues: queues{parked: map[uint32]*Job{}},
 	}
 	t.progress.Go(func() {
 		for range t.wake {
@@ -67,7 +67,7 @@ func NewTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *T
 // Layout returns the layout that tasks must be prepared with.
 func (t *Team) Layout() *arena.Layout { return t.layout }
 
-// Preemptions counts the times that a stalled operation was set aside.
+// Preemptions counts the operations that stalled and were set aside.
 func (t *Team) Preemptions() uint64 { return t.preemptions.Load() }
 
 var spareJobs = sync.Pool{New: func() any { return new(Job) }}
@@ -112,16 +112,18 @@ func (t *Team) start(j *Job, unattended bool) error {
 		return nil
 	}
 	t.report(j, match.Offered)
-	t.enqueue(j)
+	t.add(j)
 	if unattended {
-		t.preemptions.Add(1)
+		if !t.hear(j) {
+			t.setAside(j)
+		}
 		t.rouse()
 	}
 	return nil
 }
 
 func (t *Team) rouse() {
-	if len(t.queue) > 0 && t.waiters.Load() == 0 {
+	if t.pending > 0 && t.waiters.Load() == 0 {
 		select {
 		case t.wake <- struct{}{}:
 		default:
@@ -143,8 +145,8 @@ func (t *Team) Wait(j *Job, interrupt call.Interrupt) error {
 	return j.Err()
 }
 
-// work runs the scheduler until mine has ended or, if mine is nil, until the queue
-// is empty or has a waiter. It spins, then yields its core, then sleeps.
+// work runs the scheduler until mine has ended or, if mine is nil, until no job is
+// pending or a waiter has taken over. It spins, then yields its core, then sleeps.
 func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 	const spins, awake = 64, 200 * time.Microsecond
 	over := func() bool {
@@ -153,13 +155,13 @@ func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		return len(t.queue) == 0 || t.waiters.Load() > 0
+		return t.pending == 0 || t.waiters.Load() > 0
 	}
 	var idleSince, asked time.Time
-	for idle, polls := 0, 1; !over(); polls++ {
-		if t.poll(mine, false) {
+	for idle, moves := 0, 0; !over(); {
+		if t.poll(mine) {
 			idle = 0
-			if polls%1024 != 0 {
+			if moves++; moves%256 != 0 {
 				continue
 			}
 		} else if idle++; idle < spins {
@@ -177,7 +179,7 @@ func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 			continue
 		}
 		token := t.bell.Listen()
-		if t.poll(mine, true) {
+		if t.poll(mine) {
 			idle = 0
 		} else if !over() {
 			t.bell.Sleep(token, call.InterruptPeriod)
@@ -186,11 +188,11 @@ func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 	return nil
 }
 
-// Each calls visit on the pending tasks, with the scheduler paused.
+// Each calls visit on the pending tasks, oldest first, with the scheduler paused.
 func (t *Team) Each(visit func(*task.Task)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, j := range t.queue {
+	for _, j := range t.oldestFirst() {
 		visit(&j.task)
 	}
 }

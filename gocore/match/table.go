@@ -70,6 +70,7 @@ type Table struct {
 	head   *head
 	places [][arena.Slots]Place
 	slots  *[arena.Slots]entry
+	news   *[plan.MaxSeats]News
 
 	mu      sync.Mutex // Orders this rank's joins.
 	next    uint64     // The number of the next unkeyed collective.
@@ -83,7 +84,11 @@ func PinnedBytes(size int) uint64 {
 }
 
 // Bytes is the length of the table of a communicator.
-func Bytes(size int) uint64 { return PinnedBytes(size) + uint64(unsafe.Sizeof([arena.Slots]entry{})) }
+func Bytes(size int) uint64 { return newsOffset(size) + uint64(unsafe.Sizeof([plan.MaxSeats]News{})) }
+
+func newsOffset(size int) uint64 {
+	return PinnedBytes(size) + uint64(unsafe.Sizeof([arena.Slots]entry{}))
+}
 
 // Open views the start of region, which was zero before any rank opened it.
 func Open(region *shm.Region, rank, size int, timeout time.Duration) *Table {
@@ -92,11 +97,15 @@ func Open(region *shm.Region, rank, size int, timeout time.Duration) *Table {
 		head:   (*head)(region.At(0)),
 		places: unsafe.Slice((*[arena.Slots]Place)(region.At(uint64(unsafe.Sizeof(head{})))), max(size, 2)),
 		slots:  (*[arena.Slots]entry)(region.At(PinnedBytes(size))),
+		news:   (*[plan.MaxSeats]News)(region.At(newsOffset(size))),
 	}
 }
 
 // Member returns a rank's entry.
 func (t *Table) Member(rank int) *Member { return &t.head.members[rank] }
+
+// News returns a rank's news.
+func (t *Table) News(rank int) *News { return &t.news[rank] }
 
 // Place returns a seat's entry for a slot.
 func (t *Table) Place(slot uint32, seat int) *Place { return &t.places[seat][slot] }
