@@ -9,6 +9,13 @@ from harness.pool import Pool, has_gpu
 
 POOL = pytest.StashKey[Pool]()
 REPORTS = pytest.StashKey[list]()
+# Here and not in pyproject.toml, so that this directory can be copied to a GPU machine alone.
+MARKERS = [
+    "host: runs on host memory",
+    "emulated: runs on device memory, through the emulator",
+    "gpu: needs an NVIDIA GPU, and is skipped without one",
+    "ranks: runs in several processes; see tests/harness",
+]
 
 
 def pytest_addoption(parser):
@@ -16,6 +23,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
     config.stash[POOL] = pool = Pool(config.getoption("--mps"))
     config.stash[REPORTS] = []
     config.add_cleanup(pool.close)

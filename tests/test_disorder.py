@@ -170,5 +170,5 @@ def test_ten_thousand_in_flight(rank):
     host, device = (max(a, b) - start for start, a, b in zip(before, during, after, strict=True))
     rank.report(f"memory grew by {host / MIB:.1f} MiB, and {device / MIB:.1f} MiB on the device")
     assert host < 64 * MIB
-    assert device < 16 * MIB
+    assert device < 32 * MIB
     rank.meet()

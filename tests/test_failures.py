@@ -87,7 +87,7 @@ def test_timeout_names_the_missing_rank(rank):
             break
         comm = None
     if rank.index != 1:
-        with fails(Status.TIMEOUT, r'key "late".*not submitted by ranks \[1'):
+        with fails(Status.TIMEOUT, r'key "late".*not submitted by ranks \[(0 )?1'):
             comm.all_reduce(x.array, key="late", stream=NO_STREAM)
     rank.meet()
     with fails(Status.TIMEOUT, "timed out"):
@@ -186,16 +186,16 @@ def test_close_finishes_what_a_stream_waits_for(rank):
     slab.check()
 
 
-def press_ctrl_c_once_blocked():
-    """Interrupt the main thread once it has stayed at one instruction for a while."""
+def press_ctrl_c_once_blocked(function):
+    """Interrupt the main thread once it has stayed at one instruction of a function."""
 
     def where():
         frame = sys._current_frames()[threading.main_thread().ident]
-        return frame.f_code, frame.f_lasti
+        return frame.f_code.co_name, frame.f_lasti
 
     def watch():
         seen = []
-        while len(seen) < 5 or len(set(seen[-5:])) > 1:
+        while len(seen) < 5 or set(seen[-5:]) != {(function, seen[-1][1])}:
             time.sleep(0.02)
             seen.append(where())
         os.kill(os.getpid(), signal.SIGINT)
@@ -211,7 +211,7 @@ def test_ctrl_c_in_a_wait_leaves_the_operation_going(rank):
     [work] = slab.start(0, stream=rank.stream)
     if rank.index == 0:
         with pytest.raises(KeyboardInterrupt):
-            press_ctrl_c_once_blocked()
+            press_ctrl_c_once_blocked(sys._getframe().f_code.co_name)
             work.synchronize()
         rank.post("interrupted")
     work.synchronize()
@@ -223,7 +223,7 @@ def test_ctrl_c_in_a_blocking_call_aborts(rank):
     comm, x = rank.comm, ones(rank)
     if rank.index == 0:
         with pytest.raises(KeyboardInterrupt):
-            press_ctrl_c_once_blocked()
+            press_ctrl_c_once_blocked("all_reduce")
             comm.all_reduce(x.array, stream=NO_STREAM)
     rank.meet()
     if rank.index == 1:

@@ -11,8 +11,8 @@ import pytest
 import dfccl
 
 
-def run(*command, env=None, seconds=60):
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=seconds)
+def run(*command, env=None):
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=90)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -43,7 +43,14 @@ def test_statuses_match_the_header():
     assert declared == {status.name: status.value for status in dfccl.Status}
 
 
-@pytest.mark.parametrize("command", ["demo", "doctor"])
-def test_command(command, backend, environment):
-    seconds = 60 if backend == "gpu" else 240
-    assert run(sys.executable, "-m", "dfccl", command, env=environment, seconds=seconds)
+def test_demo(backend, environment):
+    flags = ["--ranks=3", "--iterations=2"] if backend == "emulated" else ["--iterations=10"]
+    said = run(sys.executable, "-m", "dfccl", "demo", *flags, env=environment)
+    assert "Passed" in said
+    assert ("on the CPU" in said) == (backend == "host")
+
+
+def test_doctor(backend, environment):
+    said = run(sys.executable, "-m", "dfccl", "doctor", env=environment)
+    assert "Driver" in said
+    assert ("emulated GPU" in said) == (backend == "emulated")

@@ -1,6 +1,7 @@
 """Sends and receives: buffering, tags, and a rank as its own peer."""
 
 import numpy as np
+import pytest
 
 from harness import ranks, reference
 from harness.operation import Operation
@@ -37,8 +38,8 @@ class Mail:
 
 
 @ranks(2)
-def test_small_sends_are_buffered(rank):
-    counts = [0, 1, 7, 1000] * 4
+@pytest.mark.parametrize("counts", [[1, 7, 100, 1000] * 4, [0]], ids=["sixteen", "empty"])
+def test_small_sends_are_buffered(rank, counts):
     mail = Mail(rank, counts)
     # More than one round, since the buffers have to come back.
     for _ in range(3):

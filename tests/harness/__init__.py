@@ -5,6 +5,13 @@
         rank.comm.barrier()
 
 The backends are `host` (NumPy), `emulated` (device memory through tests/emulator) and `gpu`.
+
+    pytest -m "host or emulated"
+    pytest -m gpu          # ranks take turns on the GPU
+    pytest -m gpu --mps    # ranks run side by side
+
+A test's other arguments are pickled. Its communicators, streams and memory end with it, and its
+processes serve the next test.
 """
 
 from dataclasses import dataclass, field
