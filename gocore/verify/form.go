@@ -1,0 +1,116 @@
+package verify
+
+import (
+	"math"
+
+	"dfccl/gocore/plan"
+)
+
+// checkForm applies the rules that need no run. A pass that keeps them can be run
+// without indexing out of range.
+func checkForm(op *Operation, eager bool, seat int) *Flaw {
+	at, mine, first := position{seat, -1, -1}, &op.Plans[seat], &op.Plans[0]
+	pass, agreed := passOf(mine, eager), passOf(first, eager)
+	p, uneven := pass.Program, op.Kind == plan.AllToAllV
+	switch {
+	case p == nil:
+		return at.flaw("has no program, and may need one")
+	case p.Length > plan.MaxSteps || p.Early > min(1, p.Length):
+		return at.flaw("has %d steps, of which %d are early", p.Length, p.Early)
+	case p.Early > 0 && p.Steps[0].Action != plan.Copy:
+		return at.flaw("has an early step that is not a copy")
+	case mine.Lanes < 1 || mine.Lanes > plan.MaxLanes || uint64(mine.Lanes)*uint64(pass.Chunk) > math.MaxUint32:
+		return at.flaw("has %d lanes with chunks of %d bytes", mine.Lanes, pass.Chunk)
+	case pass.Rounds < 1 || pass.Rounds > plan.MaxRounds || eager && (pass.Rounds > 1 || p.Tail > 0):
+		return at.flaw("has %d rounds and %d more iterations", pass.Rounds, p.Tail)
+	case uneven && len(mine.Extents) != 2*len(op.Plans) || !uneven && mine.Extents != nil:
+		return at.flaw("has %d extents", len(mine.Extents))
+	case op.unequalBuffers() && pass.Piece != op.Bytes:
+		return at.flaw("has pieces of %d bytes, where the caller's have %d", pass.Piece, op.Bytes)
+	case mine.Lanes != first.Lanes || p.Cells != agreed.Program.Cells:
+		return at.flaw("disagrees with seat 0 on the lanes or the cells")
+	// An inbox is laid out by the byte, whichever lane writes it.
+	case pass.Chunk != agreed.Chunk && (!eager || !uneven):
+		return at.flaw("disagrees with seat 0 on the chunk")
+	case eager && !op.holdsStaging(seat) && p.Early != p.Length:
+		return at.flaw("has steps after the early ones, where a buffered send ends")
+	}
+	for at.step = range int(p.Length) {
+		if flaw := checkStep(op, eager, p, at); flaw != nil {
+			return flaw
+		}
+	}
+	return nil
+}
+
+func checkStep(op *Operation, eager bool, p *plan.Program, at position) *Flaw {
+	step, seats := &p.Steps[at.step], len(op.Plans)
+	switch step.Action {
+	case plan.Signal, plan.Wait:
+		if eager {
+			return at.flaw("signals or waits, which needs a turn")
+		}
+		if step.Peers>>seats != 0 {
+			return at.flaw("names a seat that does not exist")
+		}
+		return nil
+	case plan.Copy:
+		if step.Count%2 != 0 {
+			return at.flaw("has a source without a target")
+		}
+	case plan.Reduce:
+		if int(step.Count) <= seats {
+			return at.flaw("needs a source for each seat, and a target")
+		}
+	default:
+		return at.flaw("has the unknown action %d", step.Action)
+	}
+	if step.Count > plan.MaxStepOperands || uint64(step.First)+uint64(step.Count) > uint64(min(p.OperandCount, plan.MaxOperands)) {
+		return at.flaw("has operands that an executor does not load")
+	}
+	operands := p.OperandsOf(step)
+	if step.Action == plan.Reduce && operands[at.seat].Space != plan.Input {
+		return at.flaw("does not take its own source from its input")
+	}
+	for i, o := range operands {
+		target := step.Action == plan.Copy && i%2 == 1 || step.Action == plan.Reduce && i >= seats
+		if o.Use&^plan.UseTarget != step.Lag || (o.Use&plan.UseTarget != 0) != target {
+			return at.flaw("labels operand %d with another lag or direction than its own", i)
+		}
+		if problem := checkOperand(op, eager, p, at, o, target); problem != "" {
+			return at.flaw("%s (operand %d)", problem, i)
+		}
+	}
+	return nil
+}
+
+func checkOperand(op *Operation, eager bool, p *plan.Program, at position, o plan.Operand, target bool) string {
+	early, inbox := eager && at.step < int(p.Early), o.Space == plan.Inbox
+	switch {
+	case o.Space > plan.Inbox:
+		return "names an unknown space"
+	case early && target && !inbox:
+		return "writes something other than an inbox before the match"
+	case early && !target && inbox:
+		return "reads an inbox before the match"
+	case target && o.Space == plan.Input:
+		return "writes to the input"
+	case o.Space <= plan.Output && op.Kind == plan.AllToAllV && int(o.Index) >= len(op.Plans):
+		return "names a piece that does not exist"
+	case o.Space <= plan.Output:
+		return ""
+	case int(o.Seat) >= len(op.Plans) || o.Index >= p.Cells:
+		return "names a cell that does not exist"
+	case !inbox && eager:
+		return "uses staging without a turn"
+	case !inbox && !op.holdsStaging(int(o.Seat)):
+		return "uses the staging of a seat that holds none"
+	case inbox && (!eager || target && p.Credit == 0):
+		return "uses an inbox without a credit"
+	case inbox && int(o.Seat) == at.seat:
+		return "uses an inbox from itself to itself"
+	case inbox && target && !early && !op.Packets:
+		return "writes an inbox after the header that publishes it"
+	}
+	return ""
+}
