@@ -58,7 +58,7 @@ func NewTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *T
 	}
 	t.progress.Go(func() {
 		for range t.wake {
-			t.work(nil, nil)
+			_ = t.work(nil, nil) // Only an interrupt fails it.
 		}
 	})
 	return t

@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"math/rand/v2"
+	"testing"
+	"unsafe"
+)
+
+func roomy(lanes int) *Machine {
+	room := Room{Inbox: 64 << 10, Stage: 8 << 20}
+	return &Machine{
+		Collective: room, Pair: room, Lanes: lanes, Packets: true, Sweep: 64 << 10, OneHop: 16 << 10, TwoHops: 64 << 10,
+	}
+}
+
+// Lanes that tile a buffer share none of it, which is what lets the verifier follow one.
+func TestChunksTileTheBuffer(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, size := range []int{1, 2, 3, 8, 63, 64} {
+		library := NewLibrary(size-1, size)
+		for range 200 {
+			r := Request{Kind: Kind(random.IntN(int(AllToAllV))), Bytes: 1 + random.Uint64N(1<<random.IntN(20))}
+			m := roomy(1 + random.IntN(MaxLanes))
+			var p Plan
+			if !library.Plan(m, r, &p) || p.Lanes < 1 || p.Lanes > m.Lanes {
+				t.Fatalf("%+v on %d ranks has %d of %d lanes", r, size, p.Lanes, m.Lanes)
+			}
+			in, out := r.Kind.Pieces(size, true)
+			for _, pass := range []*Pass{&p.Eager, &p.Staged} {
+				if pass.Program == nil {
+					continue
+				}
+				var done uint64
+				for piece := range max(in, out, int(pass.Program.Slices)) {
+					for chunk := range uint64(pass.Rounds) * uint64(p.Lanes) {
+						offset, bytes := p.Span(pass, input(piece), chunk*uint64(pass.Chunk))
+						if bytes > 0 && offset != done {
+							t.Fatalf("%+v on %d ranks: a chunk starts at %d, after one that ends at %d", r, size, offset, done)
+						}
+						done += bytes
+					}
+				}
+				if want := uint64(max(in, out)) * r.Bytes; done != want || pass.Chunk%Row != 0 {
+					t.Fatalf("%+v on %d ranks: chunks of %d cover %d bytes of %d", r, size, pass.Chunk, done, want)
+				}
+			}
+		}
+	}
+}
+
+func TestSizeChoosesTheProgram(t *testing.T) {
+	library := NewLibrary(0, 5)
+	oneHop := library.choices[AllReduce][0].eager
+	for bytes, want := range map[uint64]*Program{
+		0: library.nothing, 1: oneHop, 4 << 10: oneHop, 4<<10 + 1: library.twoHops, 64 << 10: library.twoHops, 64<<10 + 1: nil,
+	} {
+		var p Plan
+		if !library.Plan(roomy(4), Request{Kind: AllReduce, Bytes: bytes}, &p) || p.Eager.Program != want {
+			t.Errorf("%d bytes got the wrong eager program", bytes)
+		}
+	}
+}
+
+func TestHugeCounts(t *testing.T) {
+	library, r := NewLibrary(0, 2), Request{Kind: AllGather, Bytes: 1<<39 + 1}
+	var p Plan
+	if !library.Plan(roomy(4), r, &p) {
+		t.Fatal("no plan")
+	}
+	if offset, bytes := p.Span(&p.Staged, output(1), 1<<39); offset != 1<<40+1 || bytes != 1 {
+		t.Errorf("the last byte is %d bytes at %d", bytes, offset)
+	}
+	narrow := roomy(1)
+	narrow.Sweep = Row
+	if library.Plan(narrow, r, &p) {
+		t.Errorf("accepted %d rounds", p.Staged.Rounds)
+	}
+}
+
+func TestImageHoldsEachProgram(t *testing.T) {
+	for _, size := range []int{1, 3, MaxSeats} {
+		library := NewLibrary(size/2, size)
+		programs := []*Program{library.nothing, library.twoHops}
+		for _, choices := range library.choices {
+			for _, c := range choices {
+				programs = append(programs, c.eager, c.staged)
+			}
+		}
+		for _, p := range programs {
+			var loaded Program
+			copy(unsafe.Slice((*byte)(unsafe.Pointer(&loaded)), p.Bytes), library.Image[p.Offset:])
+			if loaded != *p || p.Offset%8 != 0 {
+				t.Fatalf("of %d ranks, the program at %d differs from its image", size, p.Offset)
+			}
+		}
+	}
+}
