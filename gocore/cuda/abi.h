@@ -16,7 +16,7 @@ typedef uintptr_t CUgraph;
 typedef uintptr_t CUmodule;
 typedef uintptr_t CUstream;
 typedef uintptr_t CUuserObject;
-typedef void (*CUhostFn)(void*);
+typedef void (*CUhostFn)(void *);
 
 enum {
   CUDA_SUCCESS = 0,
@@ -78,7 +78,7 @@ typedef struct {
   unsigned blockDimX, blockDimY, blockDimZ;
   unsigned sharedMemBytes;
   CUstream hStream;
-  CUlaunchAttribute* attrs;
+  CUlaunchAttribute *attrs;
   unsigned numAttrs;
 } CUlaunchConfig;
 
@@ -91,7 +91,7 @@ typedef struct {
   int type;
   int requestedHandleTypes;
   CUmemLocation location;
-  void* win32HandleMetaData;
+  void *win32HandleMetaData;
   unsigned char allocFlags[8];
 } CUmemAllocationProp;
 
@@ -102,55 +102,56 @@ typedef struct {
 
 // Exported symbols with their parameters; each returns a CUresult. A symbol's signature never
 // changes, which is why these carry their version suffixes. Every driver from 12.0 has them all.
-#define DRIVER_FUNCTIONS(X)                                                                   \
-  X(cuInit, unsigned)                                                                         \
-  X(cuDriverGetVersion, int*)                                                                 \
-  X(cuGetErrorName, CUresult, const char**)                                                   \
-  X(cuGetErrorString, CUresult, const char**)                                                 \
-  X(cuDeviceGetCount, int*)                                                                   \
-  X(cuDeviceGetName, char*, int, CUdevice)                                                    \
-  X(cuDeviceGetUuid_v2, CUuuid*, CUdevice)                                                    \
-  X(cuDeviceGetPCIBusId, char*, int, CUdevice)                                                \
-  X(cuDeviceGetAttribute, int*, int, CUdevice)                                                \
-  X(cuDeviceCanAccessPeer, int*, CUdevice, CUdevice)                                          \
-  X(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice)                                           \
-  X(cuCtxGetCurrent, CUcontext*)                                                              \
-  X(cuCtxGetDevice, CUdevice*)                                                                \
-  X(cuCtxPushCurrent_v2, CUcontext)                                                           \
-  X(cuCtxPopCurrent_v2, CUcontext*)                                                           \
-  X(cuCtxSynchronize, void)                                                                   \
-  X(cuCtxGetStreamPriorityRange, int*, int*)                                                  \
-  X(cuModuleLoadData, CUmodule*, const void*)                                                 \
-  X(cuModuleUnload, CUmodule)                                                                 \
-  X(cuModuleGetFunction, CUfunction*, CUmodule, const char*)                                  \
-  X(cuFuncGetAttribute, int*, int, CUfunction)                                                \
-  X(cuLaunchKernelEx, const CUlaunchConfig*, CUfunction, void**, void**)                      \
-  X(cuStreamCreateWithPriority, CUstream*, unsigned, int)                                     \
-  X(cuStreamSynchronize, CUstream)                                                            \
-  X(cuStreamQuery, CUstream)                                                                  \
-  X(cuMemAlloc_v2, CUdeviceptr*, size_t)                                                      \
-  X(cuMemFree_v2, CUdeviceptr)                                                                \
-  X(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream)                            \
-  X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, CUstream)                         \
-  X(cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, CUstream)                               \
-  X(cuMemHostRegister_v2, void*, size_t, unsigned)                                            \
-  X(cuMemHostGetDevicePointer_v2, CUdeviceptr*, void*, unsigned)                              \
-  X(cuMemHostUnregister, void*)                                                               \
-  X(cuPointerGetAttributes, unsigned, int*, void**, CUdeviceptr)                              \
-  X(cuMemGetAllocationGranularity, size_t*, const CUmemAllocationProp*, int)                  \
-  X(cuMemCreate, CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, uint64_t) \
-  X(cuMemRelease, CUmemGenericAllocationHandle)                                               \
-  X(cuMemExportToShareableHandle, void*, CUmemGenericAllocationHandle, int, uint64_t)         \
-  X(cuMemImportFromShareableHandle, CUmemGenericAllocationHandle*, void*, int)                \
-  X(cuMemAddressReserve, CUdeviceptr*, size_t, size_t, CUdeviceptr, uint64_t)                 \
-  X(cuMemAddressFree, CUdeviceptr, size_t)                                                    \
-  X(cuMemMap, CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, uint64_t)            \
-  X(cuMemUnmap, CUdeviceptr, size_t)                                                          \
-  X(cuMemSetAccess, CUdeviceptr, size_t, const CUmemAccessDesc*, size_t)                      \
-  X(cuThreadExchangeStreamCaptureMode, int*)                                                  \
-  X(cuStreamGetCaptureInfo_v2, CUstream, int*, uint64_t*, CUgraph*, const void**, size_t*)    \
-  X(cuUserObjectCreate, CUuserObject*, void*, CUhostFn, unsigned, unsigned)                   \
-  X(cuUserObjectRelease, CUuserObject, unsigned)                                              \
+#define DRIVER_FUNCTIONS(X)                                                                     \
+  X(cuInit, unsigned)                                                                           \
+  X(cuDriverGetVersion, int *)                                                                  \
+  X(cuGetErrorName, CUresult, const char **)                                                    \
+  X(cuGetErrorString, CUresult, const char **)                                                  \
+  X(cuDeviceGetCount, int *)                                                                    \
+  X(cuDeviceGetName, char *, int, CUdevice)                                                     \
+  X(cuDeviceGetUuid_v2, CUuuid *, CUdevice)                                                     \
+  X(cuDeviceGetPCIBusId, char *, int, CUdevice)                                                 \
+  X(cuDeviceGetAttribute, int *, int, CUdevice)                                                 \
+  X(cuDeviceCanAccessPeer, int *, CUdevice, CUdevice)                                           \
+  X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                                            \
+  X(cuCtxGetCurrent, CUcontext *)                                                               \
+  X(cuCtxGetDevice, CUdevice *)                                                                 \
+  X(cuCtxPushCurrent_v2, CUcontext)                                                             \
+  X(cuCtxPopCurrent_v2, CUcontext *)                                                            \
+  X(cuCtxSynchronize, void)                                                                     \
+  X(cuCtxGetStreamPriorityRange, int *, int *)                                                  \
+  X(cuModuleLoadData, CUmodule *, const void *)                                                 \
+  X(cuModuleUnload, CUmodule)                                                                   \
+  X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                  \
+  X(cuFuncGetAttribute, int *, int, CUfunction)                                                 \
+  X(cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **)                     \
+  X(cuStreamCreateWithPriority, CUstream *, unsigned, int)                                      \
+  X(cuStreamSynchronize, CUstream)                                                              \
+  X(cuStreamQuery, CUstream)                                                                    \
+  X(cuStreamWaitValue64_v2, CUstream, CUdeviceptr, uint64_t, unsigned)                          \
+  X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                       \
+  X(cuMemFree_v2, CUdeviceptr)                                                                  \
+  X(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream)                              \
+  X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)                          \
+  X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                                \
+  X(cuMemHostRegister_v2, void *, size_t, unsigned)                                             \
+  X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)                              \
+  X(cuMemHostUnregister, void *)                                                                \
+  X(cuPointerGetAttributes, unsigned, int *, void **, CUdeviceptr)                              \
+  X(cuMemGetAllocationGranularity, size_t *, const CUmemAllocationProp *, int)                  \
+  X(cuMemCreate, CUmemGenericAllocationHandle *, size_t, const CUmemAllocationProp *, uint64_t) \
+  X(cuMemRelease, CUmemGenericAllocationHandle)                                                 \
+  X(cuMemExportToShareableHandle, void *, CUmemGenericAllocationHandle, int, uint64_t)          \
+  X(cuMemImportFromShareableHandle, CUmemGenericAllocationHandle *, void *, int)                \
+  X(cuMemAddressReserve, CUdeviceptr *, size_t, size_t, CUdeviceptr, uint64_t)                  \
+  X(cuMemAddressFree, CUdeviceptr, size_t)                                                      \
+  X(cuMemMap, CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, uint64_t)              \
+  X(cuMemUnmap, CUdeviceptr, size_t)                                                            \
+  X(cuMemSetAccess, CUdeviceptr, size_t, const CUmemAccessDesc *, size_t)                       \
+  X(cuThreadExchangeStreamCaptureMode, int *)                                                   \
+  X(cuStreamGetCaptureInfo_v2, CUstream, int *, uint64_t *, CUgraph *, const void **, size_t *) \
+  X(cuUserObjectCreate, CUuserObject *, void *, CUhostFn, unsigned, unsigned)                   \
+  X(cuUserObjectRelease, CUuserObject, unsigned)                                                \
   X(cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned)
 
 // From 12.4.

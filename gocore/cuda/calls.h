@@ -10,13 +10,13 @@
 
 typedef struct {
   CUresult code;
-  const char* call;  // The first call that failed. Static.
+  const char *call;  // The first call that failed. Static.
   uint64_t value;    // Meaningful only on success.
 } Result;
 
 typedef struct {
   bool found;
-  const char* missing;  // The first symbol that the library lacks, or NULL.
+  const char *missing;  // The first symbol that the library lacks, or NULL.
   char reason[256];     // Why it was not found.
   int version;
 } Library;
@@ -67,36 +67,37 @@ CurrentInfo dfcu_current(void);
 Result dfcu_primary(CUdevice device);
 
 // stream.c
-Result dfcu_load(CUcontext context, const void* image, const char* name);
+Result dfcu_load(CUcontext context, const void *image, const char *name);
 Result dfcu_launch(CUcontext context, CUfunction function, unsigned blocks, unsigned threads,
-                   CUstream stream, void* arg, bool overlap);
+                   CUstream stream, void *arg, bool overlap);
 Result dfcu_new_stream(CUcontext context);
 Result dfcu_sync_stream(CUcontext context, CUstream stream);
 Result dfcu_query_stream(CUcontext context, CUstream stream);
+Result dfcu_wait_value(CUcontext context, CUstream stream, CUdeviceptr word, uint64_t value);
 Result dfcu_sync(CUcontext context);
 
 // memory.c
 Result dfcu_alloc(CUcontext context, size_t size);
 Result dfcu_free(CUcontext context, CUdeviceptr address);
 Result dfcu_zero(CUcontext context, CUdeviceptr address, size_t size, CUstream stream);
-Result dfcu_upload(CUcontext context, CUdeviceptr to, const void* from, size_t size,
+Result dfcu_upload(CUcontext context, CUdeviceptr to, const void *from, size_t size,
                    CUstream stream);
-Result dfcu_download(CUcontext context, void* to, CUdeviceptr from, size_t size, CUstream stream);
-Result dfcu_pin(CUcontext context, void* memory, size_t size);
-Result dfcu_unpin(CUcontext context, void* memory);
+Result dfcu_download(CUcontext context, void *to, CUdeviceptr from, size_t size, CUstream stream);
+Result dfcu_pin(CUcontext context, void *memory, size_t size);
+Result dfcu_unpin(CUcontext context, void *memory);
 PointerPair dfcu_inspect(CUcontext context, CUdeviceptr a, CUdeviceptr b);
 
 // shared.c
 Result dfcu_granularity(CUcontext context, CUdevice device);
 Result dfcu_create_shared(CUcontext context, CUdevice device, size_t size);
-Result dfcu_map_shared(CUcontext context, CUdevice device, const int* fds, size_t count,
+Result dfcu_map_shared(CUcontext context, CUdevice device, const int *fds, size_t count,
                        size_t each);
 Result dfcu_unmap_shared(CUcontext context, CUdeviceptr base, size_t count, size_t each);
 
 // graph.c
 CaptureInfo dfcu_capture(CUcontext context, CUstream stream);
 // Takes a zeroed flag from malloc. It stays the caller's on success, and is freed on failure.
-Result dfcu_attach(CUcontext context, CUstream stream, uint32_t* flag);
+Result dfcu_attach(CUcontext context, CUstream stream, uint32_t *flag);
 
 #pragma GCC visibility pop
 

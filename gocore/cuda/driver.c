@@ -7,7 +7,7 @@ Driver dfcu_driver;
 
 Library dfcu_open(void) {
   Library library = {0};
-  void* handle = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void *handle = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!handle) {
     snprintf(library.reason, sizeof library.reason, "%s", dlerror());
     return library;

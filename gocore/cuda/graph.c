@@ -2,7 +2,7 @@
 
 #include "scope.h"
 
-static bool capturing(Scope* scope, CUstream stream, uint64_t* id, CUgraph* graph) {
+static bool capturing(Scope *scope, CUstream stream, uint64_t *id, CUgraph *graph) {
   int status = CU_STREAM_CAPTURE_STATUS_NONE;
   CALL(scope, cuStreamGetCaptureInfo_v2, stream, &status, id, graph, NULL, NULL);
   if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
@@ -21,11 +21,11 @@ CaptureInfo dfcu_capture(CUcontext context, CUstream stream) {
 enum { kLive, kEnded, kAbandoned };
 
 // Runs on a driver thread, which may not call CUDA and must not wait for Go.
-static void end(void* flag) {
-  if (__atomic_exchange_n((uint32_t*)flag, kEnded, __ATOMIC_ACQ_REL) == kAbandoned) free(flag);
+static void end(void *flag) {
+  if (__atomic_exchange_n((uint32_t *)flag, kEnded, __ATOMIC_ACQ_REL) == kAbandoned) free(flag);
 }
 
-Result dfcu_attach(CUcontext context, CUstream stream, uint32_t* flag) {
+Result dfcu_attach(CUcontext context, CUstream stream, uint32_t *flag) {
   Scope scope = enter_relaxed(context);
   CUgraph graph = 0;
   CUuserObject object = 0;

@@ -19,7 +19,7 @@ Result dfcu_zero(CUcontext context, CUdeviceptr address, size_t size, CUstream s
   return leave(&scope, 0);
 }
 
-Result dfcu_upload(CUcontext context, CUdeviceptr to, const void* from, size_t size,
+Result dfcu_upload(CUcontext context, CUdeviceptr to, const void *from, size_t size,
                    CUstream stream) {
   Scope scope = enter_relaxed(context);
   CALL(&scope, cuMemcpyHtoDAsync_v2, to, from, size, stream);
@@ -27,14 +27,14 @@ Result dfcu_upload(CUcontext context, CUdeviceptr to, const void* from, size_t s
   return leave(&scope, 0);
 }
 
-Result dfcu_download(CUcontext context, void* to, CUdeviceptr from, size_t size, CUstream stream) {
+Result dfcu_download(CUcontext context, void *to, CUdeviceptr from, size_t size, CUstream stream) {
   Scope scope = enter_relaxed(context);
   CALL(&scope, cuMemcpyDtoHAsync_v2, to, from, size, stream);
   CALL(&scope, cuStreamSynchronize, stream);
   return leave(&scope, 0);
 }
 
-Result dfcu_pin(CUcontext context, void* memory, size_t size) {
+Result dfcu_pin(CUcontext context, void *memory, size_t size) {
   Scope scope = enter_relaxed(context);
   CUdeviceptr address = 0;
   unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
@@ -45,7 +45,7 @@ Result dfcu_pin(CUcontext context, void* memory, size_t size) {
   return leave(&scope, address);
 }
 
-Result dfcu_unpin(CUcontext context, void* memory) {
+Result dfcu_unpin(CUcontext context, void *memory) {
   Scope scope = enter_relaxed(context);
   CALL(&scope, cuMemHostUnregister, memory);
   return leave(&scope, 0);
@@ -58,7 +58,7 @@ static PointerInfo inspect(CUdeviceptr address) {
   int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                       CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  void* values[] = {&info.memory_type, &info.managed, &info.ordinal, &info.start, &info.size};
+  void *values[] = {&info.memory_type, &info.managed, &info.ordinal, &info.start, &info.size};
   unsigned count = sizeof attributes / sizeof *attributes;
   if (!address || dfcu_driver.cuPointerGetAttributes(count, attributes, values, address)) {
     return (PointerInfo){0};

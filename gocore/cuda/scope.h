@@ -21,7 +21,7 @@ typedef struct {
   int capture_mode;  // The thread's own, while relaxed.
 } Scope;
 
-static inline bool record(Scope* scope, const char* call, CUresult code) {
+static inline bool record(Scope *scope, const char *call, CUresult code) {
   if (code != CUDA_SUCCESS && scope->result.code == CUDA_SUCCESS) {
     scope->result.code = code;
     scope->result.call = call;
@@ -54,7 +54,7 @@ static inline Scope enter_relaxed(CUcontext context) {
   return scope;
 }
 
-static inline Result leave(Scope* scope, uint64_t value) {
+static inline Result leave(Scope *scope, uint64_t value) {
   CUcontext popped;
   if (scope->relaxed) UNDO(scope, cuThreadExchangeStreamCaptureMode, &scope->capture_mode);
   if (scope->pushed) UNDO(scope, cuCtxPopCurrent_v2, &popped);

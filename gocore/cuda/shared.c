@@ -39,12 +39,12 @@ Result dfcu_create_shared(CUcontext context, CUdevice device, size_t size) {
   return result;
 }
 
-static void unmap(Scope* scope, CUdeviceptr base, size_t mapped, size_t count, size_t each) {
+static void unmap(Scope *scope, CUdeviceptr base, size_t mapped, size_t count, size_t each) {
   for (size_t i = 0; i < mapped; i++) UNDO(scope, cuMemUnmap, base + i * each, each);
   UNDO(scope, cuMemAddressFree, base, count * each);
 }
 
-Result dfcu_map_shared(CUcontext context, CUdevice device, const int* fds, size_t count,
+Result dfcu_map_shared(CUcontext context, CUdevice device, const int *fds, size_t count,
                        size_t each) {
   Scope scope = enter_relaxed(context);
   CUdeviceptr base = 0;
@@ -54,7 +54,7 @@ Result dfcu_map_shared(CUcontext context, CUdevice device, const int* fds, size_
   CUmemGenericAllocationHandle handle;
   // On import the descriptor is passed in place of the pointer, not through it.
   while (mapped < count &&
-         CALL(&scope, cuMemImportFromShareableHandle, &handle, (void*)(intptr_t)fds[mapped],
+         CALL(&scope, cuMemImportFromShareableHandle, &handle, (void *)(intptr_t)fds[mapped],
               CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)) {
     if (CALL(&scope, cuMemMap, base + mapped * each, each, 0, handle, 0)) mapped++;
     UNDO(&scope, cuMemRelease, handle);  // The mapping holds its own reference.

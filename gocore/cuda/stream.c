@@ -1,6 +1,6 @@
 #include "scope.h"
 
-Result dfcu_load(CUcontext context, const void* image, const char* name) {
+Result dfcu_load(CUcontext context, const void *image, const char *name) {
   Scope scope = enter_relaxed(context);
   CUmodule module = 0;
   CUfunction function = 0;
@@ -17,7 +17,7 @@ Result dfcu_load(CUcontext context, const void* image, const char* name) {
 }
 
 Result dfcu_launch(CUcontext context, CUfunction function, unsigned blocks, unsigned threads,
-                   CUstream stream, void* arg, bool overlap) {
+                   CUstream stream, void *arg, bool overlap) {
   CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   attribute.value.programmaticStreamSerializationAllowed = 1;
   CUlaunchConfig config = {
@@ -54,6 +54,13 @@ Result dfcu_sync_stream(CUcontext context, CUstream stream) {
 Result dfcu_query_stream(CUcontext context, CUstream stream) {
   Scope scope = enter_relaxed(context);
   CALL(&scope, cuStreamQuery, stream);
+  return leave(&scope, 0);
+}
+
+Result dfcu_wait_value(CUcontext context, CUstream stream, CUdeviceptr word, uint64_t value) {
+  enum { CU_STREAM_WAIT_VALUE_GEQ = 0 };
+  Scope scope = enter_relaxed(context);
+  CALL(&scope, cuStreamWaitValue64_v2, stream, word, value, CU_STREAM_WAIT_VALUE_GEQ);
   return leave(&scope, 0);
 }
 

@@ -66,6 +66,12 @@ func (c Context) StreamIdle(s Stream) (bool, error) {
 	return r.code == C.CUDA_SUCCESS, check(r)
 }
 
+// WaitValue holds s, with no kernel, until a word of device memory is at least value.
+// It also holds the streams that share a hardware queue with s.
+func (c Context) WaitValue(s Stream, word Ptr, value uint64) error {
+	return check(C.dfcu_wait_value(c.handle, C.CUstream(s), C.CUdeviceptr(word), C.uint64_t(value)))
+}
+
 // Sync waits for every stream of the context. If one is capturing, Sync fails and
 // ruins the capture.
 func (c Context) Sync() error { return check(C.dfcu_sync(c.handle)) }

@@ -21,6 +21,7 @@ type Engine struct {
 	overlaps  bool
 	daemon    cuda.Stream
 	setUp     cuda.Stream
+	standIn   cuda.Stream // Does the waiting for streams that may not.
 	scheduler cuda.Ptr
 	mailbox   *abi.Mailbox
 	mailboxAt cuda.Ptr
@@ -35,6 +36,7 @@ type Engine struct {
 	pending  []*entry
 	spare    []*entry // Last in, first out, which keeps the records in use few and cached.
 	records  []*entry
+	spinners spinners
 	ticket   uint64
 	reported uint32 // Completions read.
 	launches uint32 // Of the daemon.
@@ -58,7 +60,7 @@ func EngineOf(context cuda.Context) (*Engine, error) {
 	if e := engines.byContext[context]; e != nil {
 		return e, nil
 	}
-	e := &Engine{Context: context}
+	e := &Engine{Context: context, spinners: spinners{}}
 	if err := e.load(); err != nil {
 		return nil, err
 	}
@@ -84,11 +86,10 @@ func (e *Engine) load() error {
 	if e.kernel, err = e.Context.Load(image, "dfccl_daemon"); err != nil {
 		return err
 	}
-	if e.daemon, err = e.Context.NewStream(); err != nil {
-		return err
-	}
-	if e.setUp, err = e.Context.NewStream(); err != nil {
-		return err
+	for _, stream := range []*cuda.Stream{&e.daemon, &e.setUp, &e.standIn} {
+		if *stream, err = e.Context.NewStream(); err != nil {
+			return err
+		}
 	}
 	mailbox, at, err := e.pinFresh(uint64(unsafe.Sizeof(abi.Mailbox{})))
 	if err != nil {

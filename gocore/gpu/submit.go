@@ -17,14 +17,15 @@ import (
 // entry is the host's side of a record.
 type entry struct {
 	task.Task
-	team    *Team
-	work    *Work // Nil for a blocking call.
-	op      abi.Op
-	extents extentTable
-	graph   *cuda.GraphLife // If captured.
-	awaited bool
-	at      int // In Engine.pending.
-	record  uint16
+	team     *Team
+	work     *Work // Nil for a blocking call.
+	op       abi.Op
+	extents  extentTable
+	graph    *cuda.GraphLife // If captured.
+	awaited  bool
+	spinners []spinner // The streams that have a kernel waiting for it.
+	at       int       // In Engine.pending.
+	record   uint16
 }
 
 func (en *entry) place() *match.Place { return en.team.table.Place(en.Slot.Index, int(en.Route.Seat)) }
@@ -88,9 +89,13 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 	e := t.engine
 	e.quiet.RLock()
 	defer e.quiet.RUnlock()
-	en, err := t.reserve(op)
+	en, spins, err := t.reserve(op, w == nil)
 	if err != nil {
 		return err
+	}
+	orders := w == nil && !spins
+	if orders {
+		w = &Work{team: t}
 	}
 	en.work = w
 	if err := t.enroll(en); err != nil {
@@ -119,8 +124,12 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 		if !op.Captured {
 			e.retire(en, err)
 		}
+		return err
 	}
-	return err
+	if orders {
+		return w.order(stream)
+	}
+	return nil
 }
 
 func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
@@ -156,17 +165,17 @@ func (e *Engine) launchBlocking(l *abi.Launch, gate, role, volume uint64, stream
 	return e.launch(l, role, int(l.Op.Lanes), threadsFor(&l.Op), stream)
 }
 
-// reserve takes a record.
-func (t *Team) reserve(op *task.Task) (*entry, error) {
+// reserve takes a record and, for a blocking call, says whether its stream may wait with a kernel.
+func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ error) {
 	e := t.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if t.stopped != nil {
-		return nil, t.stopped
+		return nil, false, t.stopped
 	}
 	if len(e.spare) == 0 && len(e.records) == abi.Records {
 		if e.reap(); len(e.spare) == 0 {
-			return nil, op.Refuse(fault.Limit,
+			return nil, false, op.Refuse(fault.Limit,
 				"GPU %d already has %d operations in flight or in graphs, which is the limit", e.Context.Ordinal, abi.Records)
 		}
 	}
@@ -177,7 +186,7 @@ func (t *Team) reserve(op *task.Task) (*entry, error) {
 	en := e.spare[len(e.spare)-1]
 	e.spare = e.spare[:len(e.spare)-1]
 	en.Task, en.team = *op, t
-	return en, nil
+	return en, blocking && t.admit(en, cuda.Stream(op.Stream)), nil
 }
 
 // enroll gets a reserved entry all else that it needs. Joining comes last, as only it cannot be undone.
@@ -255,6 +264,7 @@ func (e *Engine) retire(en *entry, err error) {
 
 func (e *Engine) recycle(en *entry) {
 	e.extents.put(en.extents)
+	e.spinners.dismiss(en)
 	en.team, en.work, en.graph, en.extents, en.awaited = nil, nil, nil, extentTable{}, false
 	e.spare = append(e.spare, en)
 }

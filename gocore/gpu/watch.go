@@ -84,19 +84,25 @@ func (e *Engine) finish(en *entry, abandoned bool) {
 	}
 }
 
-// reap ends every operation that is over. A blocking one leaves only its state, to
-// spare its kernel the queue.
+// reap ends every operation that is over.
 func (e *Engine) reap() {
 	e.drain()
+	e.reapBlocking()
 	for i := len(e.pending) - 1; i >= 0; i-- {
-		switch en := e.pending[i]; {
-		case en.Captured:
-			if _, replaying := en.replay(); en.graph.Ended() && !replaying {
+		if en := e.pending[i]; en.Captured && en.graph.Ended() {
+			if _, replaying := en.replay(); !replaying {
 				en.graph.Free()
 				en.team.table.Retire(en.Slot, int(en.Route.Seat))
 				e.retire(en, nil)
 			}
-		case en.work == nil && en.place().Reached(en.Slot.Tag, match.Abandoned):
+		}
+	}
+}
+
+// reapBlocking ends the blocking calls, which leave only their state, to spare their kernels the queue.
+func (e *Engine) reapBlocking() {
+	for i := len(e.pending) - 1; i >= 0; i-- {
+		if en := e.pending[i]; en.work == nil && !en.Captured && en.place().Reached(en.Slot.Tag, match.Abandoned) {
 			e.finish(en, !en.place().Reached(en.Slot.Tag, match.Done))
 		}
 	}

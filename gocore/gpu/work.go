@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"time"
+	"unsafe"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
@@ -28,34 +29,47 @@ func (w *Work) Poll() {
 
 // Order holds a stream until the operation has ended.
 func (w *Work) Order(stream cuda.Stream) error {
+	w.team.engine.quiet.RLock()
+	defer w.team.engine.quiet.RUnlock()
+	return w.order(stream)
+}
+
+func (w *Work) order(stream cuda.Stream) error {
 	t, e := w.team, w.team.engine
-	e.quiet.RLock()
-	defer e.quiet.RUnlock()
+	_, capturing, err := e.Context.Capture(stream)
+	if err != nil {
+		return fault.New(fault.Invalid, "the stream cannot be used: %v", err)
+	}
 	e.mu.Lock()
 	e.drain()
-	if w.Ended() {
+	t.noticeFailure()
+	en := w.entry
+	switch {
+	case w.Ended():
 		e.mu.Unlock()
 		return w.Err()
-	}
-	t.noticeFailure()
-	en, err := w.entry, t.stopped
-	l, volume, captured := abi.Launch{Op: en.op}, en.Plan.Volume, en.Captured
-	if err == nil && captured && en.Stream != uintptr(stream) {
+	case t.stopped != nil:
+		err = t.stopped
+	case en.Captured && (!capturing || en.Stream != uintptr(stream)):
 		err = errCaptured
 	}
-	if err == nil {
-		en.markAwaited()
-	}
-	e.mu.Unlock()
 	if err != nil {
+		e.mu.Unlock()
 		return err
 	}
-	if captured {
-		if _, capturing, _ := e.Context.Capture(stream); !capturing {
-			return errCaptured
-		}
+	en.markAwaited()
+	l, volume, spins := abi.Launch{Op: en.op}, en.Plan.Volume, capturing || t.admit(en, stream)
+	e.mu.Unlock()
+	if spins {
+		return e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, stream)
 	}
-	return e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, stream)
+	// The kernel goes first. Whichever one heads the stand-in stream serves every operation.
+	if err := e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, e.standIn); err != nil {
+		return err
+	}
+	ended := unsafe.Offsetof(abi.Scheduler{}.Records) + uintptr(l.Op.Record)*unsafe.Sizeof(abi.Record{}) +
+		unsafe.Offsetof(abi.Record{}.Ended)
+	return e.Context.WaitValue(stream, e.scheduler+cuda.Ptr(ended), l.Op.Ticket)
 }
 
 var errCaptured = fault.New(fault.Invalid,

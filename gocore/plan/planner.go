@@ -65,6 +65,13 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	if r.Kind == AllToAllV {
 		r.Bytes = max(1, slices.MaxFunc(r.Extents, func(a, b Extent) int { return int(a.Bytes - b.Bytes) }).Bytes)
 	}
+	if r.Bytes == 0 && r.Kind.Paired() {
+		// An empty send takes a credit like any other, so that it too is buffered.
+		r.Bytes = 1
+		ok = l.Plan(m, r, p)
+		p.Eager.Total, p.Staged.Total = 0, 0
+		return ok
+	}
 	if r.Bytes == 0 || r.Kind == Barrier {
 		p.Eager = Pass{Program: l.nothing, Rounds: 1}
 		return true

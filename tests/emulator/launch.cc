@@ -18,14 +18,14 @@ struct Function {
 };
 
 struct Argument {
-  Argument(const void* from, size_t size) { std::memcpy(bytes, from, size); }
+  Argument(const void *from, size_t size) { std::memcpy(bytes, from, size); }
   alignas(64) char bytes[4096];  // CUDA 12.0's limit.
 };
 
 CUresult launch(CUfunction handle, unsigned blocks, unsigned threads, CUstream stream,
-                void** arguments, bool overlap) {
+                void **arguments, bool overlap) {
   TRY(need_context());
-  const auto* function = reinterpret_cast<const Function*>(handle);
+  const auto *function = reinterpret_cast<const Function *>(handle);
   if (!function || function->device != current_device()) return CUDA_ERROR_INVALID_HANDLE;
   if (blocks == 0 || blocks > INT32_MAX || threads == 0 || threads > kMaxThreads) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -44,7 +44,7 @@ CUresult launch(CUfunction handle, unsigned blocks, unsigned threads, CUstream s
 
 }  // namespace
 
-bool add_kernel(const char* name, Kernel kernel) {
+bool add_kernel(const char *name, Kernel kernel) {
   if (kernel.argument_size > sizeof(Argument)) fatal("the argument of %s is too large", name);
   return immortal<Kernels>().emplace(name, kernel).second;
 }
@@ -55,7 +55,7 @@ using namespace emulator;
 
 extern "C" {
 
-CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   TRY(unsafe_call());
   if (!image) return CUDA_ERROR_INVALID_VALUE;
   drain();
@@ -69,10 +69,10 @@ CUresult cuModuleUnload(CUmodule) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   CUdevice device = module - 1;
   if (check_device(device)) return CUDA_ERROR_INVALID_HANDLE;
-  const Kernels& kernels = immortal<Kernels>();
+  const Kernels &kernels = immortal<Kernels>();
   Kernel kernel = kernels.count(name) ? kernels.at(name) : Kernel{};
   *function = reinterpret_cast<CUfunction>(new Function{kernel, device});
   return CUDA_SUCCESS;
@@ -80,18 +80,18 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 
 CUresult cuFuncLoad(CUfunction function) { return function ? 0 : CUDA_ERROR_INVALID_HANDLE; }
 
-CUresult cuFuncGetAttribute(int* value, int, CUfunction function) {
+CUresult cuFuncGetAttribute(int *value, int, CUfunction function) {
   *value = 0;
   return cuFuncLoad(function);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
-                        unsigned by, unsigned bz, unsigned, CUstream stream, void** arguments,
-                        void**) {
+                        unsigned by, unsigned bz, unsigned, CUstream stream, void **arguments,
+                        void **) {
   return launch(function, gx * gy * gz, bx * by * bz, stream, arguments, false);
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction function, void** arguments, void**) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **arguments, void **) {
   bool overlap = false;
   for (unsigned i = 0; i < c->numAttrs; i++) {
     if (c->attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
@@ -103,7 +103,15 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction function, void** a
                 c->blockDimX * c->blockDimY * c->blockDimZ, c->hStream, arguments, overlap);
 }
 
-CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+CUresult cuStreamWaitValue64_v2(CUstream stream, CUdeviceptr address, uint64_t value, unsigned) {
+  Work work = {kCopies, [](unsigned) {}};
+  work.condition = [=] {
+    return __atomic_load_n(reinterpret_cast<uint64_t *>(address), __ATOMIC_ACQUIRE) >= value;
+  };
+  return submit(stream, work);
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
   return submit(stream, {kHostFunctions, [=](unsigned) { function(data); }});
 }
 

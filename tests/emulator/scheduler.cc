@@ -36,19 +36,20 @@ constexpr uint64_t kNever = UINT64_MAX;
 using Lock = std::unique_lock<std::mutex>;
 
 struct Claim {
-  Queue* queue = nullptr;
-  Job* job = nullptr;
+  Queue *queue = nullptr;
+  Job *job = nullptr;
 };
 
 struct Scheduler {
   std::mutex mutex;  // Guards the rest, and all queues.
   std::condition_variable runnable[kEngines], progress;
-  std::vector<Queue*> busy;  // Those with jobs.
+  std::vector<Queue *> busy;  // Those with jobs.
   uint64_t submitted = 0;
   int draining = 0;
+  bool polled = false;  // Some work has had a condition.
 };
 
-Scheduler& scheduler = immortal<Scheduler>();
+Scheduler &scheduler = immortal<Scheduler>();
 
 // What the calling worker is running.
 thread_local struct {
@@ -56,24 +57,24 @@ thread_local struct {
   bool released, waited;
 } mine;
 
-bool synchronised(const Queue& a, const Queue& b) {
+bool synchronised(const Queue &a, const Queue &b) {
   return a.device == b.device && std::min(a.ordering, b.ordering) == Ordering::kLegacy &&
          std::max(a.ordering, b.ordering) == Ordering::kBlocking;
 }
 
 // Whether a job is clear of the legacy stream's implicit ordering.
-bool clear_of_others(const Queue& queue, const Job& job) {
-  return std::none_of(scheduler.busy.begin(), scheduler.busy.end(), [&](Queue* other) {
+bool clear_of_others(const Queue &queue, const Job &job) {
+  return std::none_of(scheduler.busy.begin(), scheduler.busy.end(), [&](Queue *other) {
     return synchronised(queue, *other) && other->jobs.front().number < job.number;
   });
 }
 
 // The index of the first job that must wait for earlier work.
-size_t first_waiting(const Queue& queue) {
+size_t first_waiting(const Queue &queue) {
   size_t i = 0;
   for (; i < queue.jobs.size() && clear_of_others(queue, queue.jobs[i]); i++) {
     if (i == 0) continue;
-    const Job& ahead = queue.jobs[i - 1];
+    const Job &ahead = queue.jobs[i - 1];
     if (!queue.jobs[i].work.overlap || ahead.work.engine != kBlocks || ahead.unreleased > 0) break;
   }
   return i;
@@ -83,21 +84,24 @@ size_t first_waiting(const Queue& queue) {
 uint64_t blockage(CUdevice device) {
   uint64_t number = kNever;
   if (!settings().one_queue) return number;
-  for (Queue* queue : scheduler.busy) {
+  for (Queue *queue : scheduler.busy) {
     size_t i = first_waiting(*queue);
     if (queue->device == device && i < queue->jobs.size()) {
       number = std::min(number, queue->jobs[i].number);
     }
+    const Job &front = queue->jobs.front();
+    if (queue->device == device && front.work.condition) number = std::min(number, front.number);
   }
   return number;
 }
 
 Claim next_for(Engine engine) {
   Claim best;
-  for (Queue* queue : scheduler.busy) {
+  for (Queue *queue : scheduler.busy) {
     for (size_t i = 0, end = first_waiting(*queue); i < end; i++) {
-      Job& job = queue->jobs[i];
+      Job &job = queue->jobs[i];
       if (job.work.engine != engine || job.unstarted.empty()) continue;
+      if (job.work.condition && !job.work.condition()) continue;
       if (job.number > blockage(queue->device)) break;
       if (!best.job || std::tie(queue->priority, job.number) <
                            std::tie(best.queue->priority, best.job->number)) {
@@ -116,12 +120,12 @@ void wake_workers() {
 }
 
 // Overlapping kernels may finish out of order, but they end in order.
-std::vector<Work> retire(Queue* queue) {
+std::vector<Work> retire(Queue *queue) {
   std::vector<Work> ended;
-  for (auto& jobs = queue->jobs; !jobs.empty() && jobs.front().unfinished == 0; jobs.pop_front()) {
+  for (auto &jobs = queue->jobs; !jobs.empty() && jobs.front().unfinished == 0; jobs.pop_front()) {
     ended.push_back(std::move(jobs.front().work));
   }
-  auto& busy = scheduler.busy;
+  auto &busy = scheduler.busy;
   if (queue->jobs.empty()) busy.erase(std::find(busy.begin(), busy.end(), queue));
   if (!ended.empty()) scheduler.progress.notify_all();
   return ended;
@@ -131,8 +135,14 @@ void run_one(Engine engine) {
   std::vector<Work> ended;  // Outlives the lock, since it may destroy a user object.
   Lock lock(scheduler.mutex);
   mine = {};
-  scheduler.runnable[engine].wait(lock, [&] { return (mine.claim = next_for(engine)).job; });
-  Job& job = *mine.claim.job;
+  while (!(mine.claim = next_for(engine)).job) {
+    if (engine == kCopies && scheduler.polled) {
+      scheduler.runnable[engine].wait_for(lock, std::chrono::milliseconds(1));
+    } else {
+      scheduler.runnable[engine].wait(lock);
+    }
+  }
+  Job &job = *mine.claim.job;
   std::swap(job.unstarted[random_below(job.unstarted.size())], job.unstarted.back());
   unsigned block = job.unstarted.back();
   job.unstarted.pop_back();
@@ -160,7 +170,7 @@ void start_workers() {
 
 template <typename Covers>
 bool ended_before(uint64_t number, Covers covers) {
-  return std::none_of(scheduler.busy.begin(), scheduler.busy.end(), [&](Queue* queue) {
+  return std::none_of(scheduler.busy.begin(), scheduler.busy.end(), [&](Queue *queue) {
     return covers(queue) && queue->jobs.front().number < number;
   });
 }
@@ -172,19 +182,19 @@ void wait_for(Covers covers) {
   scheduler.progress.wait(lock, [&] { return ended_before(number, covers); });
 }
 
-auto covered_by(Queue* queue) {
-  return [queue](Queue* other) {
+auto covered_by(Queue *queue) {
+  return [queue](Queue *other) {
     return other == queue || (queue->ordering == Ordering::kLegacy && synchronised(*queue, *other));
   };
 }
 
 }  // namespace
 
-Queue* new_queue(CUdevice device, Ordering ordering, int priority) {
+Queue *new_queue(CUdevice device, Ordering ordering, int priority) {
   return new Queue{device, ordering, priority, {}};
 }
 
-void enqueue(Queue* queue, Work work) {
+void enqueue(Queue *queue, Work work) {
   unsigned blocks = work.blocks;
   std::vector<unsigned> unstarted(blocks);
   for (unsigned i = 0; i < blocks; i++) unstarted[i] = i;
@@ -192,21 +202,23 @@ void enqueue(Queue* queue, Work work) {
   Lock lock(scheduler.mutex);
   scheduler.progress.wait(lock, [] { return scheduler.draining == 0; });
   if (scheduler.submitted == 0) start_workers();
+  if (work.condition && !std::exchange(scheduler.polled, true))
+    scheduler.runnable[kCopies].notify_one();
   if (queue->jobs.empty()) scheduler.busy.push_back(queue);
   queue->jobs.push_back(
       {std::move(work), scheduler.submitted++, std::move(unstarted), blocks, blocks});
   wake_workers();
 }
 
-bool is_idle(Queue* queue) {
+bool is_idle(Queue *queue) {
   Lock lock(scheduler.mutex);
   return ended_before(kNever, covered_by(queue));
 }
 
-void wait_for_queue(Queue* queue) { wait_for(covered_by(queue)); }
+void wait_for_queue(Queue *queue) { wait_for(covered_by(queue)); }
 
 void wait_for_device(CUdevice device) {
-  wait_for([device](Queue* queue) { return queue->device == device; });
+  wait_for([device](Queue *queue) { return queue->device == device; });
 }
 
 void drain() {

@@ -18,6 +18,8 @@ struct Work {
   unsigned blocks = 1;
   bool overlap = false;  // May start once the kernel ahead has called release_dependents().
   std::shared_ptr<void> keep = nullptr;  // Held until the work has ended.
+  // Polled. Until it holds, the work takes no thread but does block a hardware queue.
+  std::function<bool()> condition = nullptr;
 };
 
 struct Queue;  // A stream's unfinished work.
@@ -25,15 +27,15 @@ struct Queue;  // A stream's unfinished work.
 enum class Ordering { kLegacy, kBlocking, kNonBlocking };
 
 // Queues are never freed.
-Queue* new_queue(CUdevice device, Ordering ordering, int priority);
+Queue *new_queue(CUdevice device, Ordering ordering, int priority);
 
 // Returns at once, unless a drain() is under way.
-void enqueue(Queue* queue, Work work);
+void enqueue(Queue *queue, Work work);
 
 // These count only the work enqueued before the call. For a legacy queue that includes the work of
 // its device's blocking queues.
-bool is_idle(Queue* queue);
-void wait_for_queue(Queue* queue);
+bool is_idle(Queue *queue);
+void wait_for_queue(Queue *queue);
 void wait_for_device(CUdevice device);
 
 // Waits for all of the process's work, and admits no more meanwhile.

@@ -1,0 +1,55 @@
+package gpu
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"dfccl/gocore/cuda"
+)
+
+// perThreadStream is CU_STREAM_PER_THREAD, which names a different stream on each thread.
+const perThreadStream = 2
+
+type spinner struct {
+	stream cuda.Stream
+	thread int
+}
+
+// spinners counts the pending waits of each stream that waits with a kernel. Each such
+// stream can keep a block resident, and enough of them would fill the GPU. So past a
+// limit, a stream waits on a word and the engine's stand-in stream runs the kernel.
+type spinners map[spinner]int
+
+// admit reports whether a stream may wait for an entry with a kernel.
+func (t *Team) admit(en *entry, stream cuda.Stream) bool {
+	if en.Captured {
+		return true // The graph's branches choose their own streams.
+	}
+	e, s := t.engine, spinner{stream: stream}
+	if stream == perThreadStream {
+		s.thread = unix.Gettid()
+	}
+	if slices.Contains(en.spinners, s) {
+		return true
+	}
+	// With the stand-in, the rank stays within its share of the GPU.
+	full := func() bool { return e.spinners[s] == 0 && len(e.spinners) >= max(1, t.layout.Machine.Lanes-1) }
+	if full() {
+		if e.reapBlocking(); full() {
+			return false
+		}
+	}
+	e.spinners[s]++
+	en.spinners = append(en.spinners, s)
+	return true
+}
+
+func (all spinners) dismiss(en *entry) {
+	for _, s := range en.spinners {
+		if all[s]--; all[s] == 0 {
+			delete(all, s)
+		}
+	}
+	en.spinners = en.spinners[:0]
+}
