@@ -67,6 +67,7 @@ format: tools
 
 test-go:
 	go test -race ./...
+	go test ./gocore/verify ./gocore/host # Without the race detector these cover more.
 
 # The example builds as a user's program would: against the installed wheel alone.
 test-c: install
@@ -77,6 +78,7 @@ test-c: install
 	build/any_order
 
 test-python: install emulator $(TEST_TOOLS)
+	LD_LIBRARY_PATH=$(abspath build/emulator) go test ./gocore/cli
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 # After install, which writes the layout.h that the kernel's source includes.

@@ -161,8 +161,8 @@ def test_ten_thousand_in_flight(rank):
             rank.progress()
         rank.post(f"{rank.index} has submitted")
         during = memory_in_use(rank)
-        # In the order in which they come to match, so that progress shows.
-        for work in works[:: 1 if rank.index else -1]:
+        # Rank 0's oldest gets the first turn, so in this order progress shows.
+        for work in works[:: -1 if rank.index else 1]:
             work.synchronize()
             rank.progress()
         after = memory_in_use(rank)

@@ -22,7 +22,7 @@ typedef uint64_t dfccl_work;
 typedef enum dfccl_status {
   DFCCL_OK = 0,
   DFCCL_INVALID = 1,     /* A bad argument. Nothing was submitted. */
-  DFCCL_LIMIT = 2,       /* Past a documented limit. Nothing was submitted. */
+  DFCCL_LIMIT = 2,       /* Past a documented limit. It was not submitted. */
   DFCCL_CLOSED = 3,      /* The communicator was closed or aborted here. */
   DFCCL_MISMATCH = 4,    /* Ranks disagree on an operation's arguments. */
   DFCCL_PEER = 5,        /* A rank that was needed died, left or aborted. */
@@ -181,7 +181,8 @@ typedef struct dfccl_op {
 /* Submits count operations, and then waits for those that asked for no handle, so
  * their order within the batch cannot deadlock. On host memory the calling thread
  * waits. On device memory the stream waits and the call returns at once. If one
- * operation has a bad argument, none is submitted. */
+ * operation has a bad argument, none is submitted. Any other failure aborts the
+ * communicators of the batch's unfinished operations that asked for no handle. */
 dfccl_status dfccl_run(const dfccl_op *ops, size_t count);
 
 /* dfccl_run() for one operation. options may be NULL. */

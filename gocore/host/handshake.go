@@ -13,8 +13,8 @@ func (t *Team) ack(j *Job, owner int, credit uint32, seat int) *atomic.Uint32 {
 }
 
 // takeCredit returns the header for a credit whose last use every seat has acknowledged,
-// or else for the fallback offer.
-func (t *Team) takeCredit(j *Job, fallback uint32) uint32 {
+// or else the one that asks for the staged pass.
+func (t *Team) takeCredit(j *Job) uint32 {
 	route := j.task.Route
 search:
 	for credit := range uint32(route.Credits) {
@@ -27,7 +27,7 @@ search:
 		*use = (*use + 1) & arena.UseMask
 		return credit<<arena.UseBits | uint32(*use)
 	}
-	return fallback << arena.UseBits
+	return arena.OfferStaged << arena.UseBits
 }
 
 // offer pushes what it can, and then sends the header, which publishes that data.
@@ -39,10 +39,7 @@ func (t *Team) offer(j *Job) bool {
 	case eager.Program == nil:
 		*header = arena.OfferStaged << arena.UseBits
 	case eager.Program.Credit != 0:
-		*header = t.takeCredit(j, arena.OfferStaged)
-	case j.task.Buffered():
-		// An empty send needs no buffer, but without a bound a sender could fill the table.
-		*header = t.takeCredit(j, arena.OfferNothing)
+		*header = t.takeCredit(j)
 	default:
 		*header = arena.OfferNothing << arena.UseBits
 	}

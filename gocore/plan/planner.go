@@ -87,7 +87,7 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	switch {
 	case (r.Bytes*peers <= m.OneHop || peers == 1) && p.Eager.cut(c.eager, r.Bytes).fits(m, room):
 		p.Lanes = m.lanes(p.Eager.Piece, peers)
-	case r.Kind == AllReduce && r.Bytes <= m.TwoHops && p.Eager.cut(l.twoHops, r.Bytes).fits(m, room):
+	case r.Kind == AllReduce && m.Packets && r.Bytes <= m.TwoHops && p.Eager.cut(l.twoHops, r.Bytes).fits(m, room):
 		p.Lanes = m.lanes(p.Eager.Piece, peers)
 	default:
 		p.Eager, p.Lanes = Pass{}, m.lanes(p.Staged.Piece, peers)
