@@ -1,11 +1,14 @@
 # make demo      install into a virtual environment and run `dfccl demo`
-# make test      every check: lint, test-go, test-c and test-python
+# make test      every check: lint, test-go, test-c, test-python and test-torch
 # make install   build what changed, and install the wheel into the virtual environment
 # make wheel     build the wheel into dist/
 # make kernels   compile the GPU kernel alone, and print its registers and spills
 # make lint      lint-go, lint-python and lint-c
 # make format    rewrite the sources as the linters want them
 # make tools     install the linters: golangci-lint into build/tools, the rest into $(VENV)
+#
+# test-torch runs tests/pytorch on the oldest and the newest PyTorch that dfccl supports, each in an
+# environment of its own. test-torch-2.10 and test-torch-newest run one.
 #
 # ARCHS=90 builds the kernel for fewer GPUs. PYTEST_ARGS goes to pytest.
 
@@ -16,9 +19,13 @@ VENV ?= .venv
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 BIN := $(abspath $(VENV))/bin
-PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+PIP_INSTALL := pip --quiet --disable-pip-version-check install
 BUILD_TOOLS := $(VENV)/build.installed
 TEST_TOOLS := $(VENV)/test.installed
+
+TORCH_VERSIONS := 2.10 newest
+TORCH_ENVS := $(TORCH_VERSIONS:%=build/torch-%)
+TORCH_TESTS := $(TORCH_VERSIONS:%=test-torch-%)
 
 GOLANGCI_VERSION := v2.16.0
 GOLANGCI := build/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
@@ -27,18 +34,18 @@ C_SOURCES = $(shell find $(wildcard benchmarks capi cuda gocore python tests) \
 	-regextype posix-extended -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)')
 
 .PHONY: demo test install wheel kernels lint lint-go lint-python lint-c format tools \
-	test-go test-c test-python emulator clean
+	test-go test-c test-python test-torch $(TORCH_TESTS) $(TORCH_ENVS) emulator clean
 
 demo: install
 	$(BIN)/dfccl demo
 
-test: lint test-go test-c test-python
+test: lint test-go test-c test-python test-torch
 
 wheel: $(BUILD_TOOLS)
 	$(BIN)/hatchling build --target wheel
 
 install: $(BUILD_TOOLS)
-	$(PIP) install --no-build-isolation --no-deps --force-reinstall .
+	$(BIN)/python -m $(PIP_INSTALL) --no-build-isolation --no-deps --force-reinstall .
 
 kernels: $(BUILD_TOOLS)
 	$(BIN)/python python/hatch_build.py kernels
@@ -81,6 +88,20 @@ test-python: install emulator $(TEST_TOOLS)
 	LD_LIBRARY_PATH=$(abspath build/emulator) go test ./gocore/cli
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+test-torch: $(TORCH_TESTS)
+
+# dist/ may hold the wheels of earlier versions too.
+$(TORCH_TESTS): test-torch-%: build/torch-% wheel
+	$</bin/python -m $(PIP_INSTALL) --no-deps --force-reinstall "$$(ls -t dist/*.whl | head -1)"
+	$</bin/pytest tests/pytorch $(PYTEST_ARGS)
+
+$(TORCH_ENVS): %: %/installed
+
+build/torch-%/installed: tests/pytorch/requirements-%.txt tests/pytorch/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m $(PIP_INSTALL) --requirement $<
+	touch $@
+
 # After install, which writes the layout.h that the kernel's source includes.
 emulator: install
 	$(MAKE) -C tests/emulator
@@ -92,7 +113,7 @@ $(GOLANGCI):
 		github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 $(VENV)/%.installed: python/requirements-%.txt | $(VENV)/bin/pip
-	$(PIP) install --requirement $<
+	$(BIN)/python -m $(PIP_INSTALL) --requirement $<
 	touch $@
 
 $(VENV)/bin/pip:

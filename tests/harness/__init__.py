@@ -11,7 +11,7 @@ The backends are `host` (NumPy), `emulated` (device memory through tests/emulato
     pytest -m gpu --mps    # ranks run side by side
 
 A test's other arguments are pickled. Its communicators, streams and memory end with it, and its
-processes serve the next test.
+processes serve the next test. `torch_ranks` does the same for torch.distributed.
 """
 
 from dataclasses import dataclass, field
@@ -41,8 +41,17 @@ class Job:
     # By rank: the exit status that its process must end with, and a pattern for its output.
     ends: dict = field(default_factory=dict)
     says: str = ""
+    # The class of the test's `rank`, and further arguments for it.
+    kind: str = "harness.rank:Rank"
+    options: dict = field(default_factory=dict)
 
 
 def ranks(*sizes, **how):
     """Mark a test to run on every rank, once for each size and backend. See `Job`."""
     return pytest.mark.ranks(Job(sizes, **how))
+
+
+def torch_ranks(*sizes, init=True, on=("host", "gpu"), patience=20, **how):
+    """Like `ranks`, with a `TorchRank`, and inside a default process group unless init is false."""
+    kind, options = "harness.pytorch:TorchRank", {"init": init}
+    return ranks(*sizes, on=on, patience=patience, kind=kind, options=options, **how)

@@ -68,6 +68,7 @@ class Pool:
             "mps": self.use_mps,
             "patience": patience,
             "directory": tempfile.mkdtemp(dir=self._scratch),
+            **job.options,
         }
         run, passed = _Run(job, processes), False
         try:
@@ -80,10 +81,10 @@ class Pool:
 
     def _process(self, job, backend, index):
         env = job.env(index) if callable(job.env) else job.env
-        key = (backend, index, tuple(env.items()), job.prefix, job.pool)
+        key = (backend, index, tuple(env.items()), job.prefix, job.pool, job.kind)
         if key not in self._processes:
             env = self.environment(backend) | env
-            self._processes[key] = Process(self._scratch, backend, index, env, job.prefix)
+            self._processes[key] = Process(self._scratch, backend, index, env, job)
         return self._processes[key]
 
     def _end(self, processes):

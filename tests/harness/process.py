@@ -15,17 +15,17 @@ START_SECONDS = 120
 
 
 class Process:
-    def __init__(self, scratch, backend, index, env, prefix):
+    def __init__(self, scratch, backend, index, env, job):
         directory = Path(tempfile.mkdtemp(dir=scratch))
         self._log, self._logged = directory / "log", 0
         self.connection = None
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(directory / "link"))
         self._listener.listen()
-        worker = ["-m", "harness.worker", str(directory / "link"), backend, str(index)]
+        worker = ["-m", "harness.worker", str(directory / "link"), backend, str(index), job.kind]
         with self._log.open("ab") as log:
             self._popen = subprocess.Popen(
-                [*prefix, sys.executable, "-u", *worker],
+                [*job.prefix, sys.executable, "-u", *worker],
                 env=env,
                 cwd=Path(__file__).parent.parent,
                 stdin=subprocess.DEVNULL,

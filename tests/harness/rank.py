@@ -20,37 +20,20 @@ class HostStream:
         pass
 
 
-class Rank:
-    def __init__(self, tell, device, *, index, size, backend, mps, patience, directory):
-        self.index, self.size, self.backend, self.device = index, size, backend, device
+class BaseRank:
+    """A rank's place among the others, and its link to pytest."""
+
+    def __init__(self, tell, *, index, size, backend, mps, patience, directory):
+        self.index, self.size, self.backend = index, size, backend
         self.directory = Path(directory)
         # Each hop between ranks costs milliseconds: they take turns on a GPU, or emulate one.
         self.slow = backend == "emulated" or (backend == "gpu" and not mps)
         self.cleanup = ExitStack()
         self._tell, self._patience = tell, patience
-        self._comms, self._meetings, self._told = [], 0, time.monotonic()
-        self._copies, self.stream = self.new_stream(), self.new_stream()
+        self._meetings, self._told = 0, time.monotonic()
 
-    @functools.cached_property
-    def comm(self):
-        """The test's communicator. Every rank must use it, since making it is collective."""
-        return self.init()
-
-    def init(self, name="world", **arguments):
-        defaults = {
-            "rank": self.index,
-            "size": self.size,
-            "rendezvous": f"{self.directory.parent.name} {self.directory.name} {name}",
-            "device": "cpu" if self.device is None else self.device,
-            "timeout": self._patience,
-        }
-        return self.own(dfccl.init(**defaults | arguments))
-
-    def own(self, comm):
-        """Close a communicator, which may be None, when the test ends."""
-        if comm:
-            self._comms.append(comm)
-        return comm
+    def start(self):
+        """Do the part of the set-up that involves the other ranks."""
 
     def setenv(self, name, value):
         """Set a variable until the test ends."""
@@ -59,28 +42,6 @@ class Rank:
         else:
             self.cleanup.callback(os.environ.pop, name)
         os.environ[name] = value
-
-    def new_stream(self):
-        if self.device is None:
-            return HostStream()
-        stream = cuda.Stream()
-        self.cleanup.callback(stream.destroy)
-        return stream
-
-    def allocate(self, nbytes, allocator="plain"):
-        if self.device is None:
-            return HostMemory(nbytes)
-        memory = DeviceMemory(max(nbytes, 1), self.device, self._copies, allocator)
-        self.cleanup.callback(memory.free)
-        return memory
-
-    def buffer(self, values):
-        return Buffer(self.allocate(values.nbytes), values)
-
-    def synchronize(self):
-        """Wait for the whole device, if there is one."""
-        if self.device is not None:
-            cuda.synchronize()
 
     def post(self, news):
         """Tell the other ranks something, without dfccl."""
@@ -107,6 +68,56 @@ class Rank:
         """Have rank 0's text printed at the end of the run."""
         if self.index == 0:
             self._tell("report", text)
+
+
+class Rank(BaseRank):
+    def __init__(self, tell, device, **place):
+        super().__init__(tell, **place)
+        self.device, self._comms = device, []
+        self._copies, self.stream = self.new_stream(), self.new_stream()
+
+    @functools.cached_property
+    def comm(self):
+        """The test's communicator. Every rank must use it, since making it is collective."""
+        return self.init()
+
+    def init(self, name="world", **arguments):
+        defaults = {
+            "rank": self.index,
+            "size": self.size,
+            "rendezvous": f"{self.directory.parent.name} {self.directory.name} {name}",
+            "device": "cpu" if self.device is None else self.device,
+            "timeout": self._patience,
+        }
+        return self.own(dfccl.init(**defaults | arguments))
+
+    def own(self, comm):
+        """Close a communicator, which may be None, when the test ends."""
+        if comm:
+            self._comms.append(comm)
+        return comm
+
+    def new_stream(self):
+        if self.device is None:
+            return HostStream()
+        stream = cuda.Stream()
+        self.cleanup.callback(stream.destroy)
+        return stream
+
+    def allocate(self, nbytes, allocator="plain"):
+        if self.device is None:
+            return HostMemory(nbytes)
+        memory = DeviceMemory(max(nbytes, 1), self.device, self._copies, allocator)
+        self.cleanup.callback(memory.free)
+        return memory
+
+    def buffer(self, values):
+        return Buffer(self.allocate(values.nbytes), values)
+
+    def synchronize(self):
+        """Wait for the whole device, if there is one."""
+        if self.device is not None:
+            cuda.synchronize()
 
     def finish(self):
         for comm in reversed(self._comms):

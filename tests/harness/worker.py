@@ -2,29 +2,41 @@
 
 import faulthandler
 import importlib
+import pkgutil
 import signal
 import socket
 import sys
 import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from harness import cuda
-from harness.rank import Rank
+
+
+def show(value):
+    # Showing a tensor would wait for its device, which may be stuck, and a sharded one for peers.
+    if getattr(value, "is_cuda", None) is True or type(value).__name__ == "DTensor":
+        return f"a tensor of shape {tuple(value.shape)}"
+    try:
+        return f"{value!r:.200}"
+    except Exception as error:
+        return f"not shown: {error!r:.200}"
 
 
 def describe(error):
     """Return the traceback, and the variables that pytest's rewritten asserts would show."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    tests = [frame for frame in frames if frame.f_globals["__name__"].startswith("test_")]
+    tests = [frame for frame in frames if Path(frame.f_code.co_filename).name.startswith("test_")]
     variables = tests[-1].f_locals if tests else {}
-    lines = [f"    {name} = {value!r:.200}\n" for name, value in variables.items()]
+    lines = [f"    {name} = {show(value)}\n" for name, value in variables.items()]
     return "".join(traceback.format_exception(error) + lines)
 
 
-def main(address, backend, index):
+def main(address, backend, index, kind):
     faulthandler.register(signal.SIGUSR1)
     # A process that a shell starts in the background inherits an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    make_rank = pkgutil.resolve_name(kind)
     device = None
     if backend != "host":
         device = int(index) % cuda.device_count()
@@ -41,9 +53,12 @@ def main(address, backend, index):
             module, name, arguments, place = parent.recv()
         except EOFError:
             return
-        rank = Rank(tell, device, **place)
+        rank = make_rank(tell, device, **place)
         try:
-            getattr(importlib.import_module(module), name)(rank, **arguments)
+            test = getattr(importlib.import_module(module), name)
+            rank.start()
+            rank.progress()
+            test(rank, **arguments)
             rank.finish()
         except BaseException as error:
             tell("failed", describe(error))

@@ -1,0 +1,1 @@
+"""Tests of the torch.distributed backend. `make test-torch` runs them."""
