@@ -23,6 +23,8 @@ typedef struct dfccl_core {
   int (*work_wait)(dfccl_work work, void *stream, char *message);
   int (*work_test)(dfccl_work work, int *ended, char *message);
   int (*work_notify)(dfccl_work work, dfccl_callback callback, void *user, char *message);
+  int (*work_peer)(dfccl_work work, int32_t *rank, char *message);
+  int (*synchronize)(uint64_t *passed_over, char *message);
   int (*work_release)(dfccl_work work, char *message);
   /* Returns an exit status, and prints its own errors. */
   int (*command)(int launcher_count, int argc, const char *const *argv);

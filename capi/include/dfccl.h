@@ -108,10 +108,14 @@ typedef struct dfccl_config {
    * DFCCL_INTERRUPTED; for dfccl_run() and dfccl_comm_split() that also aborts the
    * communicator. May be NULL. */
   int (*interrupted)(void);
+  /* Non-zero: as in NCCL, each collective without a key starts only once the one
+   * before it has ended on this rank, so to wait for one is to wait for all before
+   * it. Host and device operations are ordered separately. Splits inherit this. */
+  int32_t in_order;
 } dfccl_config;
 
 #define DFCCL_CONFIG_INIT \
-  {sizeof(dfccl_config), DFCCL_FROM_ENV, DFCCL_FROM_ENV, DFCCL_DEVICE_AUTO, NULL, 0, NULL}
+  {sizeof(dfccl_config), DFCCL_FROM_ENV, DFCCL_FROM_ENV, DFCCL_DEVICE_AUTO, NULL, 0, NULL, 0}
 
 typedef struct dfccl_info {
   size_t struct_size;
@@ -161,6 +165,10 @@ typedef struct dfccl_options {
 /* As a stream: the buffers are ready now. The operation goes straight onto the
  * daemon's submission queue, and to wait for it is to block the calling thread. */
 #define DFCCL_NO_STREAM ((void *)(intptr_t)-1)
+
+/* As the peer of a receive: whichever rank sends with its tag. Until one has, to
+ * wait for the receive blocks the thread, and a later receive may overtake it. */
+#define DFCCL_ANY_SOURCE (-1)
 
 typedef struct dfccl_op {
   size_t struct_size;
@@ -229,6 +237,17 @@ dfccl_status dfccl_work_test(dfccl_work work, int *ended);
  * lasts for that call. The callback may use the library, and may block. */
 typedef void (*dfccl_callback)(void *user, dfccl_status status, const char *message);
 dfccl_status dfccl_work_notify(dfccl_work work, dfccl_callback callback, void *user);
+
+/* Sets *rank to the other end of a send or a receive, or to DFCCL_ANY_SOURCE if that
+ * is not known yet. It is known once dfccl_work_wait() has succeeded. */
+dfccl_status dfccl_work_peer(dfccl_work work, int32_t *rank);
+
+/* Blocks until the device operations that this process has submitted have ended, which
+ * a device synchronisation does not wait for. It passes over those that cannot end
+ * before it returns, because their ranks are blocked in a cycle of waits and of calls
+ * like this one, and counts them in *passed_over, which may be NULL. Each must be
+ * waited for later, or closing its communicator fails. */
+dfccl_status dfccl_synchronize(uint64_t *passed_over);
 
 /* Frees the handle. The operation goes on. */
 dfccl_status dfccl_work_release(dfccl_work work);
