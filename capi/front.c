@@ -31,6 +31,10 @@ dfccl_status dfccl_work_wait(dfccl_work work, void *stream) { FORWARD(work_wait,
 
 dfccl_status dfccl_work_test(dfccl_work work, int *ended) { FORWARD(work_test, work, ended); }
 
+dfccl_status dfccl_work_peer(dfccl_work work, int32_t *rank) { FORWARD(work_peer, work, rank); }
+
+dfccl_status dfccl_synchronize(uint64_t *passed_over) { FORWARD(synchronize, passed_over); }
+
 dfccl_status dfccl_work_notify(dfccl_work work, dfccl_callback callback, void *user) {
   FORWARD(work_notify, work, callback, user);
 }

@@ -67,6 +67,8 @@ static void load(void) {
   BIND(work_wait);
   BIND(work_test);
   BIND(work_notify);
+  BIND(work_peer);
+  BIND(synchronize);
   BIND(work_release);
   BIND(command);
 #undef BIND

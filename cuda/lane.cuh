@@ -64,6 +64,8 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
   Patience patience(budget);
   if (context.phase <= kPushing) {
     if (!learn_offer(job, context, patience)) return false;
+    if (reach == Reach::kQuantum && context.phase == kUnoffered && first_thread())
+      job.report(kQueued);
     context.phase = kMatching;
     if (has_credit(block.row[op.route.seat])) {
       push(op, ragged);
@@ -76,7 +78,9 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
   if (!match(job, lane == 0, patience)) return false;
   if (op.reduction == kPremulSum) load_scales(op);
   if (job.turn == 0) {
-    if (reach == Reach::kEnd) admit_next_kernel();
+    // The next kernel's blocks cannot leave once admitted, so this one must be sure to end
+    // without them. With one lane and one hop, the block that sent a header also pushes.
+    if (reach == Reach::kEnd && op.lanes == 1 && block.program.slices == 0) admit_next_kernel();
     if (context.phase == kMatching) context = {0, 0, block.program.early, kRunning};
     if (!run_eager(op, ragged, context, patience)) return false;
     context.phase = kEnded;
@@ -97,7 +101,7 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
     if (!run_staged(job, lane, ragged, context, patience)) return false;
     context.step = 0;
     if (++context.iteration == op.staged.rounds + block.program.tail) break;
-    if (reach == Reach::kEnd && context.iteration > op.staged.rounds) admit_next_kernel();
+
     if (reach == Reach::kQuantum &&
         __syncthreads_or(first_thread() && u32(nanoseconds()) - began > kQuantumNanoseconds)) {
       return true;

@@ -38,6 +38,12 @@ __device__ __forceinline__ Context fresh(u32 lane) {
   return {0, 0, 0, lane == 0 ? kUnoffered : kPushing};
 }
 
+// For one thread. Whether an operation may be offered.
+__device__ __forceinline__ bool is_due(const Op &op) {
+  if (op.after != 0 && load_acquire(op.after) < op.after_ticket) return false;
+  return load_relaxed32(op.spoiled) == 0;
+}
+
 // Announces the end of a job. Once the host hears of it, the record may be reused.
 __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool queued,
                                     bool abandoned) {
@@ -48,7 +54,7 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
     __syncthreads();
   }
   if (!abandoned) release(job);
-  if (!queued && !(op.flags & (kFlagReport | kFlagCaptured))) {
+  if (!queued && !(op.flags & (kFlagReport | kFlagCaptured | kFlagFollowed))) {
     // Whatever reads the output follows this launch on its stream.
     if (first_thread()) job.report(kDone);
     return;
@@ -66,7 +72,11 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
     store_relaxed(address_of(&record.replays), job.tag - op.first_tag + 1);
     store_relaxed(address_of(&record.replayed), op.ticket);
   }
-  if (queued || !captured) fence_system();
+  if (queued || op.flags & kFlagReport) {
+    fence_system();
+  } else if (op.flags & kFlagFollowed) {
+    fence_device();
+  }
   job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
   if (queued && captured) fence_system();  // The next replay reports after this.
   atomicMax(&record.ended, op.ticket);
@@ -89,13 +99,15 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
   }
   __syncthreads();
   if (!first_thread()) return;
+  fence_device();  // For the contexts that other blocks saved.
   const u64 left = ((1ull << op.lanes) - 1) & ~ended;
   record.tag = job.tag;
   record.row = job.row;
   record.unfinished = __popcll(left);
   record.abandoned = 0;
   store_relaxed(address_of(&record.ended), op.ticket - 1);
-  job.report(kQueued);
+  job.report(started == 0 || (!(ended & 1) && record.contexts[0].phase == kUnoffered) ? kHeld
+                                                                                      : kQueued);
   atomicOr(&engine.scheduler.active[op.record % kActiveWords], 1u << op.record / kActiveWords);
   fence_device();
   atomicOr(&record.unclaimed, left);
@@ -109,15 +121,23 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
   const u32 lane = blockIdx.x, blocks = gridDim.x;
   Job job = {op, op.first_tag, op.rows[0], 0};
   Context context = fresh(lane);
-  const bool ragged = prepare(job, lane, context);
+  // Only a post follows another operation. It must not take a credit that it may not use.
+  bool due = true;
+  if (op.after != 0) {
+    await_previous_kernel();
+    due = __syncthreads_or(first_thread() && is_due(op));
+  }
+  const bool ragged = due && prepare(job, lane, context);
   await_previous_kernel();
   enter_replay(engine, job);
   if (first_thread()) {
     block.news_address = lane == 0 ? op.state : 0;
     block.news = job.state(kOffered);
   }
-  advance(job, lane, ragged, context, posts ? 0 : Patience::kMost,
-          posts ? Reach::kEager : Reach::kEnd);
+  if (due && (lane != 0 || __syncthreads_or(first_thread() && is_due(op)))) {
+    advance(job, lane, ragged, context, posts ? 0 : Patience::kMost,
+            posts ? Reach::kEager : Reach::kEnd);
+  }
 
   Record &record = engine.record(op);
   u64 ended = u64(context.phase == kEnded) << lane;
@@ -130,7 +150,10 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
   }
   if (blocks > 1) {
     __syncthreads();
-    if (first_thread()) block.note = atomicAdd(&record.starters, 1ull << kMaxLanes | ended);
+    if (first_thread()) {
+      if (op.flags & kFlagFollowed) fence_device();
+      block.note = atomicAdd(&record.starters, 1ull << kMaxLanes | ended);
+    }
     __syncthreads();
     const u64 starters = block.note;
     if (starters >> kMaxLanes != blocks - 1) return false;
@@ -138,6 +161,7 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
     ended |= starters & ((1ull << kMaxLanes) - 1);
   }
   if (u32(__popcll(ended)) == op.lanes) {
+    admit_next_kernel();
     end(engine, job, false, false);
     return false;
   }
@@ -179,9 +203,12 @@ __device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32
     Job job = {block.op, record.tag, record.row, 0};
     const Context saved = record.contexts[lane];
     const bool abandon = __syncthreads_or(alarm && first_thread() && is_abandoned(record.op));
+    // The search may have been of the record's previous operation.
+    const bool held =
+        saved.phase == kUnoffered && !__syncthreads_or(first_thread() && is_due(block.op));
     Context context = abandon ? Context{0, 0, 0, kEnded} : saved;
-    const bool stalled = !abandon && !advance(job, lane, prepare(job, lane, context), context,
-                                              Patience::kLeast, Reach::kQuantum);
+    const bool stalled = !abandon && (held || !advance(job, lane, prepare(job, lane, context),
+                                                       context, Patience::kLeast, Reach::kQuantum));
     moved |= pun<u64>(context) != pun<u64>(saved);
     __syncthreads();
 
@@ -198,7 +225,10 @@ __device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32
     }
     u32 outcome = 0;  // For the last lane: 1, or 2 if any was abandoned.
     if (first_thread()) {
-      if (abandon) store_relaxed32(address_of(&record.abandoned), 1);
+      if (abandon) {
+        store_relaxed32(address_of(&record.abandoned), 1);
+        store_relaxed32(block.op.spoiled, 1);
+      }
       fence_device();
       if (atomicAdd(&record.unfinished, ~0u) == 1) {
         fence_device();

@@ -13,6 +13,7 @@ __device__ __forceinline__ bool can_move(const Record &record, bool alarm) {
   if (load_acquire(address_of(&record.unclaimed)) == 0) return false;
   const Op &op = record.op;
   if (alarm && is_abandoned(op)) return true;
+  if (record.contexts[0].phase == kUnoffered && record.unfinished == op.lanes) return is_due(op);
   const u64 row = record.row, tag = record.tag;
   const u32 seats = op.route.seats, leader = op.route.leader;
   u32 worst = 0;
@@ -58,14 +59,9 @@ __device__ __forceinline__ u64 search(const Scheduler &scheduler, u64 after, u64
   return block.note;
 }
 
-struct Mail {
-  bool alarm;
-  u64 key;  // Of the operation that has just been queued, or kNoKey.
-};
-
-// Queues the next operation on the submission queue, if there is one. It cannot be
-// found by a search until it has been offered, so the caller must resume it.
-__device__ __forceinline__ Mail read_mail(const Engine &engine) {
+// Queues the next operation on the submission queue, if there is one. Returns whether
+// the alarm is raised.
+__device__ __forceinline__ bool read_mail(const Engine &engine) {
   constexpr u64 kAlarm = 1ull << 32, kTaken = 1ull << 33;
   u64 news = 0;
   if (first_thread()) {
@@ -76,15 +72,14 @@ __device__ __forceinline__ Mail read_mail(const Engine &engine) {
     news = next | (word >> 32 ? kAlarm : 0) | (won ? kTaken : 0);
   }
   news = broadcast(news);
-  Mail mail = {(news & kAlarm) != 0, kNoKey};
+
   if (news & kTaken) {
     copy_words(&block.op, &engine.mailbox.submissions[u32(news) % kRecords], sizeof(Op));
     __syncthreads();
     queue(engine, {block.op, block.op.first_tag, block.op.rows[0], 0}, 0, 0);
-    mail.key = block.op.record;
   }
   __syncthreads();
-  return mail;
+  return news & kAlarm;
 }
 
 // Why a block is serving.
@@ -108,7 +103,8 @@ struct Goal {
 // Whether the daemon should leave, so that the host starts one as wide as the operation.
 __device__ __forceinline__ bool too_narrow(const Engine &engine, const Record &record) {
   const u64 gone = address_of(&engine.scheduler.daemon_gone);
-  return __syncthreads_or(first_thread() && record.op.lanes > gridDim.x - load_relaxed32(gone));
+  return __syncthreads_or(first_thread() && load_relaxed(address_of(&record.unclaimed)) != 0 &&
+                          record.op.lanes > gridDim.x - load_relaxed32(gone));
 }
 
 // Works on queued operations until the goal is reached. A launch has one anchor.
@@ -122,23 +118,21 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
   u32 idle_since = 0;
   for (bool first = true; !goal.reached(engine); first = false) {
     // Mail is a slow read, and a wait is often over without it.
-    const Mail mail = anchor && (daemon || !first) ? read_mail(engine) : Mail{false, kNoKey};
-    const bool unoffered = mail.key != kNoKey;
-    u64 key = mail.key;
-    if (!unoffered) {
-      const bool gate = mail.alarm && goal.row != 0;
-      if (gate && __syncthreads_or(first_thread() && is_abandoned(*goal.op))) return;
-      if (anchor || daemon) {
-        key = search(engine.scheduler, tried, awaited, mail.alarm);
-      } else if (__syncthreads_or(first_thread() && can_move(engine.record(*goal.op), false))) {
-        key = goal.op->record;
-      }
+    const bool alarm = anchor && (daemon || !first) && read_mail(engine);
+    if (alarm && goal.row != 0 && __syncthreads_or(first_thread() && is_abandoned(*goal.op)))
+      return;
+
+    u64 key = kNoKey;
+    if (anchor || daemon) {
+      key = search(engine.scheduler, tried, awaited, alarm);
+    } else if (__syncthreads_or(first_thread() && can_move(engine.record(*goal.op), false))) {
+      key = goal.op->record;
     }
     bool moved = false;
     if (key != kNoKey) {
       Record &record = engine.scheduler.records[key % kRecords];
-      if (daemon && !unoffered && too_narrow(engine, record)) return;
-      moved = resume(engine, record, anchor ? 0 : blockIdx.x, mail.alarm) || unoffered;
+      moved = resume(engine, record, anchor ? 0 : blockIdx.x, alarm);
+      if (daemon && moved && too_narrow(engine, record)) return;
     }
     tried = moved || key == kNoKey ? 0 : key;
 

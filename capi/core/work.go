@@ -53,6 +53,27 @@ func dfccl_core_work_test(handle C.dfccl_work, out *C.int, message *C.char) C.in
 	})
 }
 
+//export dfccl_core_work_peer
+func dfccl_core_work_peer(handle C.dfccl_work, out *C.int32_t, message *C.char) C.int {
+	return withWork(handle, message, func(w *comm.Work) error {
+		if out == nil {
+			return null("rank")
+		}
+		*out = C.int32_t(w.Peer())
+		return nil
+	})
+}
+
+//export dfccl_core_synchronize
+func dfccl_core_synchronize(passedOver *C.uint64_t, message *C.char) (result C.int) {
+	defer contain(&result, message)
+	count, err := comm.Synchronize()
+	if passedOver != nil {
+		*passedOver = C.uint64_t(count)
+	}
+	return status(err, message)
+}
+
 //export dfccl_core_work_notify
 func dfccl_core_work_notify(handle C.dfccl_work, callback C.dfccl_callback, user C.uintptr_t, message *C.char) C.int {
 	return withWork(handle, message, func(w *comm.Work) error {

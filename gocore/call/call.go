@@ -61,6 +61,9 @@ func (s Signature) String() string {
 // NoStream stands for a stream when the buffers are ready now and a wait blocks the thread.
 const NoStream = ^uintptr(0)
 
+// AnySource is the peer of a receive that takes whichever send comes.
+const AnySource = -1
+
 // Call is one rank's request for one operation.
 type Call struct {
 	Signature
@@ -75,6 +78,11 @@ type Call struct {
 	Scale                     float64
 	Priority                  int8
 	Stream                    uintptr
+	Capture                   uint64 // Which graph, if Captured.
+	// InOrder makes the operation start only after the last such one has ended.
+	InOrder bool
+	// MustFind refuses to be the first to submit, with match.ErrNotFound.
+	MustFind bool
 
 	// InputBytes and OutputBytes are set by Check.
 	InputBytes, OutputBytes uint64

@@ -49,7 +49,7 @@ func (c *Call) checkChoices(size int) error {
 	switch {
 	case c.Kind.Rooted() && outside:
 		return c.Refuse(fault.Invalid, "root %d is not one of the ranks 0 to %d", c.Peer, size-1)
-	case c.Kind.Paired() && outside:
+	case c.Kind.Paired() && outside && (c.Kind != plan.Recv || c.Peer != AnySource):
 		return c.Refuse(fault.Invalid, "peer %d is not one of the ranks 0 to %d", c.Peer, size-1)
 	case c.Kind.Paired() && c.Key != "":
 		return c.Refuse(fault.Invalid, "a send and a receive match by tag, and take no key")
@@ -88,18 +88,22 @@ func (c *Call) measure(rank, size int) error {
 }
 
 func (c *Call) checkBuffers(rank int) error {
-	if c.InputBytes == 0 {
+	// An empty buffer keeps its address, which says what memory the operation is on.
+	usesInput, usesOutput := c.Kind.Pieces(1, rank == c.Peer)
+	if usesInput == 0 {
 		c.Input = nil
-	} else if c.Input == nil {
+	}
+	if usesOutput == 0 {
+		c.Output = nil
+	}
+	if c.InputBytes > 0 && c.Input == nil {
 		return c.Refuse(fault.Invalid, "the input is null")
 	}
-	if c.OutputBytes == 0 {
-		c.Output = nil
-	} else if c.Output == nil {
+	if c.OutputBytes > 0 && c.Output == nil {
 		return c.Refuse(fault.Invalid, "the output is null")
 	}
 	in, out := uint64(uintptr(c.Input)), uint64(uintptr(c.Output))
-	if in+c.InputBytes <= out || out+c.OutputBytes <= in {
+	if max(in, out) >= min(in+c.InputBytes, out+c.OutputBytes) {
 		return nil
 	}
 	switch {

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"os"
 	"sync/atomic"
 	"time"
@@ -24,9 +25,11 @@ type Comm struct {
 	processes [][]*os.File // By rank: its pidfd, if it has one.
 
 	// holders keeps the shared memory mapped. It never rises from 0.
-	holders atomic.Int32
-	closed  atomic.Bool
-	closing chan struct{} // Ends the monitor.
+	holders   atomic.Int32
+	closed    atomic.Bool
+	closing   chan struct{} // Ends the monitor.
+	wildcards wildcards
+	passed    passed
 }
 
 // ErrClosed is the answer of a communicator that has been closed.
@@ -122,19 +125,39 @@ func (c *Comm) Close() error {
 	}
 	cause := c.table.Failure()
 	if cause == nil {
-		cause = fault.New(fault.Closed, "the operation was cancelled, because rank %d closed the communicator", c.place.Rank)
+		cause = c.cancelled()
 	}
 	c.host.Stop(cause)
 	c.host.Join()
+	c.wildcards.join()
 	if c.gpu != nil {
 		if lost := c.gpu.Close(cause); err == nil {
 			err = lost
 		}
 	}
+	if c.gpu == nil || c.gpu.Idle() {
+		c.leave()
+	} else {
+		go func() {
+			for !c.gpu.Idle() {
+				time.Sleep(monitorPeriod)
+			}
+			c.leave()
+		}()
+	}
+	return cmp.Or(err, c.passed.unheeded())
+}
+
+func (c *Comm) cancelled() error {
+	return fault.New(fault.Closed, "the operation was cancelled, because rank %d closed the communicator", c.place.Rank)
+}
+
+// leave tells the peers that this rank will do no more, and ends the monitor and its hold.
+func (c *Comm) leave() {
+	everyone.remove(c)
 	c.table.Leave()
 	c.closing <- struct{}{}
-	c.release() // The monitor's hold, so that nothing outlives this call.
-	return err
+	c.release()
 }
 
 // drain ends at the latest when the monitor times an operation out.

@@ -114,7 +114,7 @@ func TestCloseFinishesWhatIsMatchedAndCancelsTheRest(t *testing.T) {
 	mine := start(t, comms[0], sum("both", buffers[0]))
 	succeeds(t, comms[0].Close())
 
-	if !mine.Ended() || !alone.Ended() {
+	if !mine.outcome.Ended() || !alone.outcome.Ended() {
 		t.Error("an operation outlived Close")
 	}
 	succeeds(t, errors.Join(wait(mine), wait(theirs)))
@@ -152,8 +152,8 @@ func TestInterrupts(t *testing.T) {
 		pressed.Store(true)
 		fails(t, wait(w), fault.Interrupted)
 		succeeds(t, run(comms[1], sum("", filled(1, 2))))
-		eventually(t, "the operation ends with no waiter", w.Ended)
-		succeeds(t, w.Err())
+		eventually(t, "the operation ends with no waiter", w.outcome.Ended)
+		succeeds(t, w.outcome.Err())
 		holds(t, buffer, 3)
 	})
 	for name, calls := range map[string]int{"a blocking call aborts": 1, "a blocking batch aborts": 2} {

@@ -28,6 +28,7 @@ type Config struct {
 	Timeout    time.Duration // 0 for the environment's.
 	Interrupt  call.Interrupt
 	Getenv     func(string) string
+	InOrder    bool
 }
 
 // Init blocks until all ranks have called it. It must run on the user's thread, whose
@@ -47,7 +48,7 @@ func Init(config Config) (*Comm, error) {
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "%v", err)
 	}
-	f := founder{place: place, settings: settings, interrupt: config.Interrupt}
+	f := founder{place: place, settings: settings, interrupt: config.Interrupt, inOrder: config.InOrder}
 	if f.engine, f.noGPU, err = chooseEngine(config.Device, place.LocalRank); err != nil {
 		return nil, err
 	}

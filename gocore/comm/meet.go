@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 )
 
 // protocol changes with any layout or rule that ranks share.
-const protocol = "1"
+const protocol = "2"
 
 // founder is what a rank brings to the making of a communicator.
 type founder struct {
@@ -28,8 +29,7 @@ type founder struct {
 	interrupt call.Interrupt
 	engine    *gpu.Engine
 	noGPU     string // Why engine is nil.
-	// lanes is the parent's, or 0 for none. A child's ranks still share their GPUs with the parent's others.
-	lanes int
+	inOrder   bool
 }
 
 // greeting is what each rank tells the others first.
@@ -37,6 +37,7 @@ type greeting struct {
 	NoGPU       string
 	GPU         [16]byte
 	SMs         int
+	Share       int // gpu.Engine.Share.
 	ThroughHost bool
 }
 
@@ -71,6 +72,7 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 	}
 	c.host = host.NewTeam(c.table, layout, region.At(match.Bytes(size)))
 	c.holders.Store(2) // The user's handle, and the monitor.
+	everyone.add(c)
 	go c.monitor()
 	return c, nil
 }
@@ -79,7 +81,7 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeting, error) {
 	mine := greeting{NoGPU: c.noGPU, ThroughHost: c.settings.ThroughHost}
 	if c.engine != nil {
-		mine.GPU, mine.SMs = c.engine.Device.UUID, c.engine.Device.SMs
+		mine.GPU, mine.SMs, mine.Share = c.engine.Device.UUID, c.engine.Device.SMs, c.engine.Share()
 	}
 	data, err := json.Marshal(mine)
 	if err != nil {
@@ -123,7 +125,7 @@ func share(ctx context.Context, meeting *rendezvous.Meeting, rank int, bytes uin
 
 // gpuOptions gives every rank the same answer. The communicator serves device memory only if all have a GPU.
 func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
-	options := gpu.Options{Lanes: c.lanes, Compact: c.lanes != 0, Raise: c.settings.Raise}
+	options := gpu.Options{Lanes: plan.MaxLanes, Compact: true, Raise: c.settings.Raise}
 	sharers := map[[16]byte]int{}
 	for rank, g := range greetings {
 		if g.NoGPU != "" {
@@ -136,12 +138,9 @@ func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
 		sharers[g.GPU]++
 		options.ThroughHost = options.ThroughHost || g.ThroughHost
 	}
-	if c.lanes == 0 {
-		c.lanes = plan.MaxLanes
-		for _, g := range greetings {
-			c.lanes = min(c.lanes, gpu.Lanes(g.SMs, sharers[g.GPU]))
-		}
-		options.Lanes = c.lanes
+	for _, g := range greetings {
+		options.Lanes = min(options.Lanes, gpu.Lanes(g.SMs, sharers[g.GPU]), cmp.Or(g.Share, plan.MaxLanes))
+		options.Compact = options.Compact && g.Share != 0
 	}
 	return options, true
 }

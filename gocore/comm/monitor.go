@@ -25,6 +25,7 @@ func (c *Comm) monitor() {
 		if c.table.Failure() != nil {
 			continue
 		}
+		everyone.refreshIfStale()
 		// Departures first: a rank reports its last operation done before it goes.
 		c.findDepartures(gone)
 		var failure error

@@ -2,10 +2,10 @@ package comm
 
 import (
 	"dfccl/gocore/call"
-	"dfccl/gocore/cuda"
+
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
-	"dfccl/gocore/gpu"
+
 	"dfccl/gocore/host"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/task"
@@ -39,7 +39,7 @@ func Run(ops []Op) error {
 			return err
 		}
 	}
-	if len(ops) == 1 && !ops[0].Async {
+	if len(ops) == 1 && !ops[0].Async && ops[0].Task.Peer != call.AnySource {
 		return ops[0].Comm.run(&ops[0].Task)
 	}
 
@@ -64,8 +64,8 @@ func Run(ops []Op) error {
 // caller has no other way to wait for.
 func giveUp(ops []Op, cause error) error {
 	for i := range ops {
-		if op := &ops[i]; !op.Async && !op.Work.Ended() {
-			op.Comm.giveUp(cause)
+		if op := &ops[i]; !op.Async {
+			op.Work.giveUp(cause)
 		}
 	}
 	return cause
@@ -89,85 +89,73 @@ func (c *Comm) prepare(t *task.Task) error {
 	default:
 		t.Memory = call.Host
 	}
-	layout := c.host.Layout()
-	if t.Memory == call.Device {
-		layout = c.gpu.Layout()
-	} else if err := host.Probe(&t.Call); err != nil {
-		return err
+	if t.Memory == call.Host {
+		if err := host.Probe(&t.Call); err != nil {
+			return err
+		}
+	}
+	t.InOrder = c.inOrder && t.Key == "" && !t.Kind.Paired()
+	if t.Kind != plan.Recv {
+		t.Peer = max(t.Peer, 0) // Only a receive has a use for AnySource.
+	} else if t.Peer == call.AnySource && t.Captured {
+		return t.Refuse(fault.Invalid, "a receive from any source cannot be captured in a graph")
 	}
 	if c.place.Size == 1 && t.Input == t.Output && t.Reduction != elem.PremulSum && t.Kind != plan.AllToAllV {
 		t.Count = 0 // It is its own result.
 	}
-	if err := t.Prepare(c.library, layout); err != nil {
+	if err := c.plan(t); err != nil {
 		return err
 	}
 	return c.table.Failure()
 }
 
+func (c *Comm) plan(t *task.Task) error {
+	if t.Memory == call.Device {
+		return t.Prepare(c.library, c.gpu.Layout())
+	}
+	return t.Prepare(c.library, c.host.Layout())
+}
+
 // run is the fast path: one blocking operation, with no handle.
-func (c *Comm) run(t *task.Task) (err error) {
+func (c *Comm) run(t *task.Task) error {
 	switch {
 	case t.Memory == call.Host:
-		err = c.host.Run(t, c.interrupt)
-	case t.Stream != call.NoStream:
-		return c.gpu.Run(t)
-	default:
-		var w *Work
-		if w, err = c.submit(t); err == nil {
-			err = w.Wait(call.NoStream)
+		err := c.host.Run(t, c.interrupt)
+		if fault.CodeOf(err) == fault.Interrupted {
+			c.giveUp(err)
 		}
+		return err
+	case t.Stream != call.NoStream:
+		err := c.gpu.Run(t)
+		if err == nil {
+			c.passed.heed(identify(t))
+		}
+		return err
 	}
-	if fault.CodeOf(err) == fault.Interrupted {
-		c.giveUp(err)
+	w, err := c.submit(t)
+	if err != nil {
+		return err
+	}
+	if err = w.Wait(call.NoStream); err != nil {
+		w.giveUp(err)
 	}
 	return err
 }
 
 func (c *Comm) submit(t *task.Task) (*Work, error) {
+	if t.Peer == call.AnySource {
+		return c.receiveFromAny(t), nil
+	}
 	if t.Memory == call.Host {
 		job, err := c.host.Submit(t)
 		if err != nil {
 			return nil, err
 		}
-		return &Work{Work: &job.Work, comm: c, host: job}, nil
+		return &Work{outcome: &job.Work, comm: c, peer: t.Peer, host: job}, nil
 	}
 	work, err := c.gpu.Submit(t)
 	if err != nil {
 		return nil, err
 	}
-	return &Work{Work: &work.Work, comm: c, gpu: work}, nil
-}
-
-// Work is a submitted operation on either executor.
-type Work struct {
-	*call.Work
-	comm *Comm
-	host *host.Job
-	gpu  *gpu.Work
-}
-
-// Test reports whether the operation has ended, and its failure.
-func (w *Work) Test() (ended bool, err error) {
-	if w.gpu != nil {
-		w.gpu.Poll()
-	}
-	if !w.Ended() {
-		return false, nil
-	}
-	return true, w.Err()
-}
-
-// Wait orders a stream behind a device operation. For a host operation, or with
-// call.NoStream, it blocks.
-func (w *Work) Wait(stream uintptr) error {
-	switch {
-	case w.gpu != nil && stream != call.NoStream:
-		return w.gpu.Order(cuda.Stream(stream))
-	case w.gpu != nil:
-		return w.gpu.Wait(w.comm.interrupt)
-	case w.Ended() || !w.comm.hold():
-		return w.Err()
-	}
-	defer w.comm.release()
-	return w.comm.host.Wait(w.host, w.comm.interrupt)
+	return &Work{outcome: &work.Work, comm: c, peer: t.Peer, gpu: work, id: identify(t)}, nil
 }

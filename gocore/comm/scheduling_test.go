@@ -46,7 +46,8 @@ func TestTenThousandInOppositeOrders(t *testing.T) {
 }
 
 func TestInFlightLimit(t *testing.T) {
-	comms := open(t, 2)
+	// The last operation is pending for as long as all the others take.
+	comms := open(t, 2, func(c *Config) { c.Timeout = 10 * patience })
 	var pending []*Work
 	buffers := [2][]int32{filled(arena.Slots, 1), filled(arena.Slots, 2)}
 	for rank, c := range comms {
@@ -78,7 +79,7 @@ func TestSmallSendsAreBuffered(t *testing.T) {
 		}
 		// With no credit left a send waits, however small, and so cannot fill the table.
 		last := start(t, comms[0], transfer(plan.Send, 1, 8, filled(count, 99)))
-		if last.Ended() {
+		if last.outcome.Ended() {
 			t.Errorf("a send of %d elements ended with no credit and no receive", count)
 		}
 		buffer := make([]int32, count)

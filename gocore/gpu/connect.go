@@ -71,26 +71,18 @@ type connection struct {
 // equip gives the GPU what is private to this rank: the table, its counters and its programs.
 func (c connection) equip(library *plan.Library) (err error) {
 	e := c.engine
-	if c.tableAt, err = c.pin(c.table.Region.Bytes[:match.PinnedBytes(c.table.Size)]); err != nil {
+	if c.tableAt, err = e.Context.Pin(c.pinned()); err != nil {
 		return err
 	}
 	if c.counters, err = e.Context.Alloc(c.layout.Counters + uint64(len(library.Image))); err != nil {
 		return err
 	}
-	c.undo = append(c.undo, func() error { return e.Context.Free(c.counters) })
+
 	c.programs = c.counters + cuda.Ptr(c.layout.Counters)
 	if err := e.zero(c.counters, c.layout.Counters); err != nil {
 		return err
 	}
 	return e.Context.Upload(c.programs, library.Image, e.setUp)
-}
-
-func (c connection) pin(memory []byte) (cuda.Ptr, error) {
-	at, err := c.engine.Context.Pin(memory)
-	if err == nil {
-		c.undo = append(c.undo, func() error { return c.engine.Context.Unpin(memory) })
-	}
-	return at, err
 }
 
 // swap tells the other ranks how a step went here, and shares its file if it made
@@ -161,7 +153,10 @@ func (c connection) shareHostMemory() error {
 	region, problem := shm.Map(files[0], bytes)
 	if problem == nil {
 		c.undo = append(c.undo, func() error { region.Release(); return nil })
-		c.arenas, problem = c.pin(region.Bytes)
+		c.arenas, problem = c.engine.Context.Pin(region.Bytes)
+	}
+	if problem == nil {
+		c.undo = append(c.undo, func() error { return c.engine.Context.Unpin(region.Bytes) })
 	}
 	return c.prove(problem)
 }

@@ -26,7 +26,7 @@ func Lanes(sms, sharers int) int {
 	return max(1, min(most, sms*8/11/sharers))
 }
 
-// newLayout sizes the arena. A compact one, for a communicator that was split off,
+// newLayout sizes the arena. A compact one, for ranks that all have a communicator already,
 // takes 8 MiB with 8 ranks.
 func newLayout(rank, size, lanes int, compact bool) *arena.Layout {
 	inboxes, stage, pairStage := uint64(16<<20), uint64(24<<20), uint64(8<<20)

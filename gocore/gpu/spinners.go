@@ -16,6 +16,13 @@ type spinner struct {
 	thread int
 }
 
+func spinnerOf(stream cuda.Stream) spinner {
+	if stream == perThreadStream {
+		return spinner{stream, unix.Gettid()}
+	}
+	return spinner{stream: stream}
+}
+
 // spinners counts the pending waits of each stream that waits with a kernel. Each such
 // stream can keep a block resident, and enough of them would fill the GPU. So past a
 // limit, a stream waits on a word and the engine's stand-in stream runs the kernel.
@@ -26,10 +33,7 @@ func (t *Team) admit(en *entry, stream cuda.Stream) bool {
 	if en.Captured {
 		return true // The graph's branches choose their own streams.
 	}
-	e, s := t.engine, spinner{stream: stream}
-	if stream == perThreadStream {
-		s.thread = unix.Gettid()
-	}
+	e, s := t.engine, spinnerOf(stream)
 	if slices.Contains(en.spinners, s) {
 		return true
 	}

@@ -24,8 +24,15 @@ type entry struct {
 	graph    *cuda.GraphLife // If captured.
 	awaited  bool
 	spinners []spinner // The streams that have a kernel waiting for it.
-	at       int       // In Engine.pending.
-	record   uint16
+	// holds is the latest stream to be ordered behind it, if holdsOne.
+	holds    spinner
+	holdsOne bool
+	// after is the place of the operation that it is held behind, or nil.
+	after        *match.Place
+	afterTag     uint64
+	afterReplays bool
+	at           int // In Engine.pending.
+	record       uint16
 }
 
 func (en *entry) place() *match.Place { return en.team.table.Place(en.Slot.Index, int(en.Route.Seat)) }
@@ -48,8 +55,11 @@ func (t *Team) Classify(c *call.Call) error {
 	}
 	if c.Memory == call.Device && c.Stream != call.NoStream {
 		var err error
-		if _, c.Captured, err = context.Capture(cuda.Stream(c.Stream)); err != nil {
+		if c.Capture, c.Captured, err = context.Capture(cuda.Stream(c.Stream)); err != nil {
 			return c.Refuse(fault.Invalid, "the stream cannot be used: %v", err)
+		}
+		if !c.Captured {
+			c.Capture = 0
 		}
 	}
 	if err := t.checkBuffer(c, "input", in, c.Input, c.InputBytes); err != nil {
@@ -98,19 +108,21 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 		w = &Work{team: t}
 	}
 	en.work = w
-	if err := t.enroll(en); err != nil {
+	var l abi.Launch
+	if err = t.enroll(en); err == nil {
+		op.Slot, op.Number = en.Slot, en.Number
+		err = t.publish(en, &l)
+	}
+	if err != nil {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.recycle(en)
 		return err
 	}
-
-	var l abi.Launch
-	stream := cuda.Stream(op.Stream)
-	if width := t.publish(en, &l); op.Stream == call.NoStream {
-		e.startDaemon(width)
+	if op.Stream == call.NoStream {
 		return nil
 	}
+	stream := cuda.Stream(op.Stream)
 	if w != nil {
 		err = e.post(&l, stream)
 	} else {
@@ -165,7 +177,7 @@ func (e *Engine) launchBlocking(l *abi.Launch, gate, role, volume uint64, stream
 	return e.launch(l, role, int(l.Op.Lanes), threadsFor(&l.Op), stream)
 }
 
-// reserve takes a record and, for a blocking call, says whether its stream may wait with a kernel.
+// reserve takes a record and, for a blocking call, says whether one launch can both start it and wait.
 func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ error) {
 	e := t.engine
 	e.mu.Lock()
@@ -186,7 +198,8 @@ func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ er
 	en := e.spare[len(e.spare)-1]
 	e.spare = e.spare[:len(e.spare)-1]
 	en.Task, en.team = *op, t
-	return en, blocking && t.admit(en, cuda.Stream(op.Stream)), nil
+	t.follow(en)
+	return en, blocking && en.after == nil && t.admit(en, cuda.Stream(op.Stream)), nil
 }
 
 // enroll gets a reserved entry all else that it needs. Joining comes last, as only it cannot be undone.
@@ -211,11 +224,17 @@ func (t *Team) enroll(en *entry) (err error) {
 }
 
 // publish makes an entry pending, and copies its operation to l. One with no stream
-// goes on the submission queue, and the result is the width of the daemon to start.
-func (t *Team) publish(en *entry, l *abi.Launch) (width int) {
+// goes on the submission queue.
+func (t *Team) publish(en *entry, l *abi.Launch) error {
 	e := t.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if t.stopped != nil {
+		return t.stopped // The kernels may have been told to abandon it, with its stream none the wiser.
+	}
+	if en.InOrder {
+		*t.lastOf(en) = en
+	}
 	e.ticket += 2
 	en.op.Ticket, en.at = e.ticket, len(e.pending)
 	l.Op = en.op
@@ -224,22 +243,24 @@ func (t *Team) publish(en *entry, l *abi.Launch) (width int) {
 	if en.work != nil {
 		en.work.entry = en
 	} else {
-		en.markAwaited()
+		en.markAwaited(cuda.Stream(en.Stream))
 	}
 	if e.period > slowest || en.work != nil && e.period > 2*fastest {
 		e.period = fastest
 		e.bell.Ring()
 	}
 	if en.Stream != call.NoStream {
-		return 0
+		return nil
 	}
 	next := e.mailbox.Submitted
 	e.mailbox.Submissions[next%abi.Records] = en.op
 	atomic.StoreUint32(&e.mailbox.Submitted, next+1)
-	return e.reserveDaemon(en.Plan.Lanes)
+	e.rouseDaemon(en.Plan.Lanes)
+	return nil
 }
 
-func (en *entry) markAwaited() {
+func (en *entry) markAwaited(stream cuda.Stream) {
+	en.holds, en.holdsOne = spinnerOf(stream), true
 	if !en.awaited && !en.Captured {
 		en.awaited = true
 		en.team.awaited++
@@ -252,6 +273,9 @@ func (e *Engine) retire(en *entry, err error) {
 	e.pending[en.at], last.at = last, en.at
 	e.pending = e.pending[:len(e.pending)-1]
 	en.team.pending--
+	if last := en.team.lastOf(en); *last == en {
+		*last = nil
+	}
 	if en.awaited {
 		en.team.awaited--
 		en.team.lost = en.team.lost || err != nil
@@ -265,6 +289,6 @@ func (e *Engine) retire(en *entry, err error) {
 func (e *Engine) recycle(en *entry) {
 	e.extents.put(en.extents)
 	e.spinners.dismiss(en)
-	en.team, en.work, en.graph, en.extents, en.awaited = nil, nil, nil, extentTable{}, false
+	en.team, en.work, en.graph, en.extents, en.awaited, en.holdsOne = nil, nil, nil, extentTable{}, false, false
 	e.spare = append(e.spare, en)
 }

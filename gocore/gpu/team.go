@@ -20,12 +20,13 @@ type Team struct {
 
 	arenas, counters, programs, tableAt cuda.Ptr
 	stride                              uint64
-	undo                                []func() error // Frees them, last first.
+	undo                                []func() error // Frees the arenas and the table, last first.
 
 	// The rest is under the engine's lock.
-	pending int
-	awaited int   // Pending operations, other than captured ones, that a stream waits for.
-	stopped error // Set once.
+	last, lastCaptured *entry
+	pending            int
+	awaited            int   // Pending operations, other than captured ones, that a stream waits for.
+	stopped            error // Set once.
 	// fatal is set if the program may not have heard of stopped, so that no stream may pass a failed operation.
 	fatal      bool
 	stuckSince time.Time // When a stream was first seen to be held up by a fatal stop.
@@ -84,25 +85,44 @@ func (t *Team) stop(err error, fatal bool) {
 // Close gives up what is still pending, and frees the team if that can be done
 // without waiting for another team's operations. It returns the failure of any
 // operation that a stream has waited for.
+//
+// Replays may have been launched that no stream has reached, so a sound team that only
+// graphs still use goes on serving them. Idle tells when that is over.
 func (t *Team) Close(cause error) error {
 	e := t.engine
 	e.mu.Lock()
+	e.reap()
 	t.noticeFailure()
-	t.stop(cause, !t.raise)
+	if t.pending == 0 || t.holdsBuffers() {
+		t.stop(cause, !t.raise)
+	}
 	// A pending operation ends within a kernel's patience, unless its stream is held up.
-	for deadline := time.Now().Add(patience); t.pending > 0 && time.Now().Before(deadline) && t.holdsBuffers(); e.reap() {
+	for deadline := time.Now().Add(patience); t.holdsBuffers() && time.Now().Before(deadline); e.reap() {
 		e.mu.Unlock()
 		time.Sleep(100 * time.Microsecond)
 		e.mu.Lock()
 	}
-	var err error
-	if t.lost || t.awaited > 0 {
+	for _, en := range e.pending {
+if en.team == t && en.Captured && en.work != nil {
+en.work.End(nil) // Nothing can be done with its handle any more.
+en.work = nil
+}
+}
+var err error
+if t.lost || t.awaited > 0 {
 		err = t.stopped
 	}
 	t.closed = true
 	e.mu.Unlock()
 	e.Collect()
 	return err
+}
+
+// Idle reports whether the team will start no more work.
+func (t *Team) Idle() bool {
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	return t.stopped != nil || t.pending == 0
 }
 
 func (t *Team) holdsBuffers() bool {
@@ -129,16 +149,31 @@ func (e *Engine) Collect() {
 		})
 	}
 	e.mu.Unlock()
-	// A block may still be looking at the last operation. If the context is broken or
-	// capturing, the memory stays until the process ends.
-	if len(closed) == 0 || e.Context.Sync() != nil {
-		return
-	}
+	// A block may still be looking at the last operation. The first two steps wait for it,
+	// and unlike a device sync they spoil no capture. If one fails, the rest stays mapped.
 	for _, t := range closed {
+		if e.Context.Free(t.counters) != nil || e.Context.Unpin(t.pinned()) != nil {
+			continue
+		}
 		for _, undo := range slices.Backward(t.undo) {
 			if undo() != nil {
 				break
 			}
 		}
 	}
+}
+
+func (t *Team) pinned() []byte { return t.table.Region.Bytes[:match.PinnedBytes(t.table.Size)] }
+
+// Share returns the fewest lanes of any open team, or 0 if there is none. A new team's
+// ranks may share the GPU with ranks that only an older team knows of.
+func (e *Engine) Share() (lanes int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, t := range e.teams {
+		if !t.closed && (lanes == 0 || t.layout.Machine.Lanes < lanes) {
+			lanes = t.layout.Machine.Lanes
+		}
+	}
+	return lanes
 }

@@ -39,7 +39,7 @@ func (e *Engine) watch() {
 		e.reap()
 		e.raiseAlarms(began)
 		demand, unattended := e.demand()
-		width := e.reserveDaemon(demand)
+		e.rouseDaemon(demand)
 		active := e.ticket != e.busyAt || e.reported != reported || demand > 0
 		if e.busyAt = e.ticket; active || len(e.pending) > 0 {
 			lastBusy = began
@@ -57,9 +57,7 @@ func (e *Engine) watch() {
 		// With thousands pending, leave the lock to the submitters most of the time.
 		period := max(e.period, 16*time.Duration(len(e.pending))*10*time.Nanosecond)
 		e.mu.Unlock()
-		if width > 0 {
-			go e.startDaemon(width)
-		}
+
 		e.bell.Sleep(token, period)
 	}
 }
@@ -114,12 +112,15 @@ func (en *entry) movable() bool {
 	if tag < en.op.FirstTag {
 		return en.Stream == call.NoStream // Still on the submission queue.
 	}
-	if phase != match.Queued || tag > en.op.FirstTag && !en.Captured {
+	if phase != match.Queued && phase != match.Held || tag > en.op.FirstTag && !en.Captured {
 		return false
 	}
 	table := en.team.table
 	if table.Member(table.Rank).Abandon.Load() != 0 {
 		return true
+	}
+	if phase == match.Held {
+		return en.due()
 	}
 	for seat := range int(en.Route.Seats) {
 		if !table.Place(en.Slot.Index, seat).Reached(tag, match.Offered) {
@@ -136,28 +137,25 @@ func (e *Engine) demand() (blocks int, unattended bool) {
 	for _, en := range e.pending {
 		_, phase := en.place().Load()
 		unattended = unattended || phase == match.Queued || en.work != nil && !en.Captured
+		most = max(most, en.team.layout.Machine.Lanes)
 		if blocks < plan.MaxLanes && en.movable() {
-			blocks, most = blocks+en.Plan.Lanes, max(most, en.team.layout.Machine.Lanes)
+			blocks += en.Plan.Lanes
 		}
 	}
 	return min(blocks, most), unattended
 }
 
-// reserveDaemon returns width if the caller is to call startDaemon, and 0 if a
-// daemon is on its way or resident. Nothing is ever queued behind one.
-func (e *Engine) reserveDaemon(width int) int {
-	if width == 0 || atomic.LoadUint32(&e.mailbox.DaemonExits) != e.launches {
-		return 0
+// rouseDaemon starts a daemon, unless one is on its way or resident, since nothing may be
+// queued behind one. The launch can be stuck for long, so it has a goroutine of its own.
+func (e *Engine) rouseDaemon(width int) {
+	if width > 0 && atomic.LoadUint32(&e.mailbox.DaemonExits) == e.launches {
+		e.launches++
+		e.stats.DaemonLaunches++
+		go e.startDaemon(width)
 	}
-	e.launches++
-	e.stats.DaemonLaunches++
-	return width
 }
 
 func (e *Engine) startDaemon(width int) {
-	if width == 0 {
-		return
-	}
 	err := e.launch(&abi.Launch{}, abi.RoleDaemon, width, abi.Threads, e.daemon)
 	if err == nil {
 		return

@@ -1,8 +1,8 @@
 package gpu
 
 import (
+	"golang.org/x/sys/unix"
 	"time"
-	"unsafe"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
@@ -57,7 +57,7 @@ func (w *Work) order(stream cuda.Stream) error {
 		e.mu.Unlock()
 		return err
 	}
-	en.markAwaited()
+	en.markAwaited(stream)
 	l, volume, spins := abi.Launch{Op: en.op}, en.Plan.Volume, capturing || t.admit(en, stream)
 	e.mu.Unlock()
 	if spins {
@@ -67,9 +67,7 @@ func (w *Work) order(stream cuda.Stream) error {
 	if err := e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, e.standIn); err != nil {
 		return err
 	}
-	ended := unsafe.Offsetof(abi.Scheduler{}.Records) + uintptr(l.Op.Record)*unsafe.Sizeof(abi.Record{}) +
-		unsafe.Offsetof(abi.Record{}.Ended)
-	return e.Context.WaitValue(stream, e.scheduler+cuda.Ptr(ended), l.Op.Ticket)
+	return e.Context.WaitValue(stream, e.endedAt(l.Op.Record), l.Op.Ticket)
 }
 
 var errCaptured = fault.New(fault.Invalid,
@@ -88,14 +86,15 @@ func (w *Work) Wait(interrupt call.Interrupt) error {
 			e.mu.Unlock()
 			return w.Err()
 		}
-		captured, stopped, width := w.entry.Captured, t.stopped, 0
+		captured, stopped, now := w.entry.Captured, t.stopped, time.Now()
 		if w.entry.movable() {
-			width = e.reserveDaemon(w.entry.Plan.Lanes)
+			e.rouseDaemon(w.entry.Plan.Lanes)
+		}
+		if now.Sub(began) >= awake {
+			w.entry.Blocked = unix.Gettid()
 		}
 		e.mu.Unlock()
-		e.startDaemon(width)
 
-		now := time.Now()
 		if stopped == nil {
 			stoppedAt = now
 		} else if stoppedAt.IsZero() {
@@ -105,14 +104,16 @@ func (w *Work) Wait(interrupt call.Interrupt) error {
 		case captured:
 			return errCaptured
 		case err != nil:
+			e.mu.Lock()
+			if !w.Ended() {
+				w.entry.Blocked = 0
+			}
+			e.mu.Unlock()
 			return err
 		case now.Sub(stoppedAt) > patience:
 			return stopped // Its stream is held up, so no kernel has seen it.
-		case now.Sub(began) < awake:
-			shm.Yield()
 		default:
-			var nap shm.Bell // Finer than the runtime's timers.
-			nap.Sleep(0, min(now.Sub(began)/16, slowest))
+			shm.Nap(min(now.Sub(began)/32, slowest))
 		}
 	}
 }

@@ -15,7 +15,8 @@ import (
 // Job is a pending operation and its saved context. It has one lane.
 type Job struct {
 	call.Work
-	task   task.Task
+	task task.Task
+
 	number uint64 // Its place among this team's submissions.
 
 	pass      *plan.Pass // Nil until the seats have agreed on one.

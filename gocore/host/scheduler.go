@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
 )
 
@@ -15,6 +16,8 @@ type queues struct {
 	parked    map[uint32]*Job // By parking place. News of the slot brings one back.
 	lines     [2][]*Job       // At their leader, by Route.Paired: matched, and due a turn.
 	running   []*Job          // They have a pass.
+	inOrder   bool            // An in-order job has begun and not ended.
+	held      []*Job          // In-order jobs that have not begun, oldest first.
 	pending   int
 	submitted uint64
 }
@@ -41,7 +44,6 @@ func (q *queues) add(j *Job) {
 	j.number = q.submitted
 	q.submitted++
 	q.pending++
-	q.listening = append(q.listening, j)
 }
 
 func (q *queues) unpark(slot uint32) {
@@ -54,7 +56,7 @@ func (q *queues) unpark(slot uint32) {
 }
 
 func (q *queues) oldestFirst() []*Job {
-	jobs := slices.Concat(q.listening, q.lines[0], q.lines[1], q.running)
+	jobs := slices.Concat(q.held, q.listening, q.lines[0], q.lines[1], q.running)
 	jobs = slices.AppendSeq(jobs, maps.Values(q.parked))
 	slices.SortFunc(jobs, byAge)
 	return jobs
@@ -77,7 +79,31 @@ func (t *Team) poll(mine *Job) (moved bool) {
 			moved = true
 		}
 	}
-	return t.run() || moved
+	moved = t.run() || moved
+	if !t.inOrder && len(t.held) > 0 {
+		t.begin(t.held[0])
+		t.held[0], t.held = nil, t.held[1:]
+		return true
+	}
+	return moved
+}
+
+// begin offers a pending job.
+func (t *Team) begin(j *Job) {
+	if t.offer(j) {
+		t.finish(j)
+		return
+	}
+	t.report(j, match.Offered)
+	t.inOrder = t.inOrder || j.task.InOrder
+	t.listening = append(t.listening, j)
+}
+
+func (t *Team) finish(j *Job) {
+	t.release(j)
+	t.pending--
+	t.inOrder = t.inOrder && !j.task.InOrder
+	j.End(nil)
 }
 
 // listen takes each job's handshake as far as it goes, and parks those that stall.
@@ -131,9 +157,7 @@ func (t *Team) run() (moved bool) {
 		if j.iteration++; j.iteration < j.pass.Rounds+uint32(j.pass.Program.Tail) {
 			return false
 		}
-		t.release(j)
-		t.pending--
-		j.End(nil)
+		t.finish(j)
 		t.bell.Ring() // Its owner may be another thread, and asleep.
 		return true
 	})

@@ -6,6 +6,8 @@ import (
 	"time"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"dfccl/gocore/arena"
 	"dfccl/gocore/call"
 	"dfccl/gocore/match"
@@ -106,14 +108,14 @@ func (t *Team) start(j *Job, unattended bool) error {
 	if t.stopped != nil {
 		return t.stopped
 	}
-	if t.offer(j) {
-		t.release(j)
-		j.End(nil)
-		return nil
-	}
-	t.report(j, match.Offered)
 	t.add(j)
-	if unattended {
+	if j.task.InOrder && (t.inOrder || len(t.held) > 0) {
+		t.report(j, match.Held)
+		t.held = append(t.held, j)
+	} else {
+		t.begin(j)
+	}
+	if unattended && !j.Ended() {
 		if !t.hear(j) {
 			t.setAside(j)
 		}
@@ -137,6 +139,7 @@ func (t *Team) Wait(j *Job, interrupt call.Interrupt) error {
 	err := t.work(j, interrupt)
 	t.mu.Lock() // Also waits for whoever ended j to let go of it.
 	defer t.mu.Unlock()
+	j.task.Blocked = 0
 	t.waiters.Add(-1)
 	t.rouse()
 	if err != nil {
@@ -177,6 +180,11 @@ func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 		if now.Sub(idleSince) < awake {
 			shm.Yield()
 			continue
+		}
+		if mine != nil {
+			t.mu.Lock()
+			mine.task.Blocked = unix.Gettid()
+			t.mu.Unlock()
 		}
 		token := t.bell.Listen()
 		if t.poll(mine) {

@@ -3,6 +3,7 @@ package match
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"math/bits"
 	"sync/atomic"
 	"time"
@@ -54,8 +55,11 @@ type Slot struct {
 	Tag uint64
 }
 
+// ErrNotFound means that a call with MustFind found nobody waiting for it.
+var ErrNotFound = errors.New("no peer has submitted the operation")
+
 // Join finds or makes the slot of c, and never waits for a peer to submit. A
-// Limit error leaves the table as it was; any other is the communicator's failure.
+// Limit error or ErrNotFound leaves the table as it was; any other is the communicator's failure.
 func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 	var n name
 	switch {
@@ -108,6 +112,9 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 			break
 		}
 		link = &e.next
+	}
+	if *link == 0 && c.MustFind {
+		return Slot{}, ErrNotFound
 	}
 	if *link == 0 {
 		index, ok := t.claim(home)

@@ -19,6 +19,8 @@ type Phase uint64
 const (
 	// Arriving: the stream has reached the operation's gate.
 	Arriving Phase = iota + 1
+	// Held: the seat has queued the operation behind another, and has sent no header.
+	Held
 	// Offered: the seat has sent its header.
 	Offered
 	// Queued: the seat has set the operation aside for any kernel to resume.
@@ -49,6 +51,8 @@ type Member struct {
 	// Abandon tells the rank's own kernels to give up.
 	Abandon atomic.Uint32
 	left    atomic.Uint32
+
+	Waits Waits
 
 	code   fault.Code
 	length uint32

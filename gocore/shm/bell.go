@@ -40,3 +40,14 @@ func (b *Bell) Ring() {
 
 // Yield offers the core to another thread, which may be the rank that the caller waits for.
 func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// Nap sleeps with a finer grain than the runtime's timers have. Below that of the
+// kernel's it only yields.
+func Nap(pause time.Duration) {
+	if pause < 20*time.Microsecond {
+		Yield()
+		return
+	}
+	var silent Bell
+	silent.Sleep(0, pause)
+}

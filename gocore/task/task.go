@@ -23,11 +23,13 @@ type Task struct {
 	Slot  match.Slot
 	// Seen is when Diagnose first found the task pending. Submitting reads no clock.
 	Seen time.Time
+	// Blocked is the thread that has been waiting for the task for a while, or 0.
+	Blocked int
 }
 
 // Prepare plans a call that has passed Check.
 func (t *Task) Prepare(library *plan.Library, layout *arena.Layout) error {
-	t.Route = layout.Route(t.Kind, t.Peer)
+	t.Route = layout.Route(t.Kind, max(t.Peer, 0))
 	if !library.Plan(&layout.Machine, t.Request(), &t.Plan) {
 		return t.Refuse(fault.Limit, "the buffers are too large for this communicator's staging memory")
 	}

@@ -30,11 +30,12 @@ var constants = []any{
 	"OfferNothing", arena.OfferNothing, "OfferStaged", arena.OfferStaged, "OfferSoon", arena.OfferSoon,
 	"LastSignal", arena.LastSignal,
 
-	"Arriving", match.Arriving, "Offered", match.Offered, "Queued", match.Queued, "Abandoned", match.Abandoned,
+	"Arriving", match.Arriving, "Held", match.Held, "Offered", match.Offered, "Queued", match.Queued, "Abandoned", match.Abandoned,
 	"Replayed", match.Replayed, "Done", match.Done, "PhaseBits", match.PhaseBits, "PlaceStride", match.PlaceStride,
 
 	"Records", abi.Records, "ActiveWords", abi.ActiveWords, "Threads", abi.Threads,
 	"FlagReport", abi.FlagReport, "FlagCaptured", abi.FlagCaptured, "FlagBuffered", abi.FlagBuffered,
+	"FlagFollowed", abi.FlagFollowed,
 	"FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
 	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,

@@ -25,6 +25,8 @@ const (
 	FlagBuffered
 	// FlagStreaming: the buffers are too large to stay in the cache.
 	FlagStreaming
+	// FlagFollowed: an operation on another stream may wait for this one.
+	FlagFollowed
 )
 
 // Bits of the word at Op.Abandon.
@@ -62,13 +64,18 @@ type Op struct {
 	// The addresses, at this seat, of Route's fields of the same names. A search
 	// may read a record while it is reused, so each must be valid by itself.
 	Freed, Uses, Turn uint64
-	Route             Route
-	Record            uint32
-	Lanes             uint32
-	Type, Reduction   uint32
-	Flags             uint32
-	Priority          int32
-	_                 uint32
+	// Spoiled is a word that is set once this rank has abandoned an operation of the
+	// communicator. No later one is offered, since its input may be that one's output.
+	Spoiled uint64
+	// The operation is held until the Record.Ended at After, unless that is 0, is AfterTicket.
+	After, AfterTicket uint64
+	Route              Route
+	Record             uint32
+	Lanes              uint32
+	Type, Reduction    uint32
+	Flags              uint32
+	Priority           int32
+	_                  uint32
 }
 
 // Route is what kernels need of an arena.Route, in whole words, which they read for free.

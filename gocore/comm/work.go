@@ -1,0 +1,84 @@
+package comm
+
+import (
+	"time"
+
+	"dfccl/gocore/call"
+	"dfccl/gocore/cuda"
+	"dfccl/gocore/gpu"
+	"dfccl/gocore/host"
+)
+
+// Work is a submitted operation. One of host, gpu and wildcard is set.
+type Work struct {
+	outcome *call.Work
+	comm    *Comm
+	peer    int
+
+	host     *host.Job
+	gpu      *gpu.Work
+	id       identity // If gpu.
+	wildcard *wildcard
+}
+
+// current returns the receive that a wildcard has become, and otherwise w.
+func (w *Work) current() *Work {
+	if w.wildcard != nil {
+		if bound := w.wildcard.bound.Load(); bound != nil {
+			return bound
+		}
+	}
+	return w
+}
+
+// Peer returns the other end of a send or a receive, or call.AnySource.
+func (w *Work) Peer() int { return w.current().peer }
+
+// Notify calls callback once the operation has ended.
+func (w *Work) Notify(callback func(error)) { w.outcome.Notify(callback) }
+
+// Test reports whether the operation has ended, and its failure.
+func (w *Work) Test() (ended bool, err error) {
+	if w = w.current(); w.gpu != nil {
+		w.gpu.Poll()
+	}
+	if !w.outcome.Ended() {
+		return false, nil
+	}
+	return true, w.outcome.Err()
+}
+
+// Wait orders a stream behind a device operation. For a host operation, or with
+// call.NoStream, it blocks.
+func (w *Work) Wait(stream uintptr) error {
+	if w.wildcard != nil {
+		if err := w.wildcard.await(w.comm.interrupt); err != nil {
+			return err
+		}
+	}
+	if w = w.current(); w.gpu != nil {
+		w.comm.passed.heed(w.id)
+		if stream == call.NoStream {
+			return w.gpu.Wait(w.comm.interrupt)
+		}
+		return w.gpu.Order(cuda.Stream(stream))
+	}
+	if w.outcome.Ended() || !w.comm.hold() {
+		return w.outcome.Err()
+	}
+	defer w.comm.release()
+	return w.comm.host.Wait(w.host, w.comm.interrupt)
+}
+
+// giveUp gets back the buffers of an operation whose caller is about to be told that it failed.
+func (w *Work) giveUp(cause error) {
+	const patience = 2 * time.Second // Kernels let go within it, unless their stream is held up.
+	if ended, _ := w.Test(); !ended {
+		w.comm.giveUp(cause)
+	}
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if ended, _ := w.Test(); ended {
+			return
+		}
+	}
+}
