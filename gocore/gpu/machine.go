@@ -5,15 +5,11 @@ import (
 	"dfccl/gocore/plan"
 )
 
-var (
+const (
 	// gateVolume is the least that an operation sends for a gate to be worth its launch.
-	gateVolume uint64 = 4 << 20
-	// streamingBytes is the least input that is kept from displacing the staging in L2.
-	streamingBytes uint64 = 4 << 20
-	rowsPerWarp    uint64 = 1
-	sweep          uint64 = 128 << 10
-	oneHop         uint64 = 256 << 10
-	twoHops        uint64 = 512 << 10
+	gateVolume = 4 << 20
+	// streamingBytes is the least buffer that is kept from displacing the staging in L2.
+	streamingBytes = 4 << 20
 )
 
 // Lanes returns how many blocks a rank should use on a GPU that it shares with
@@ -29,7 +25,7 @@ func Lanes(sms, sharers int) int {
 // newLayout sizes the arena. A compact one, for ranks that all have a communicator already,
 // takes 8 MiB with 8 ranks.
 func newLayout(rank, size, lanes int, compact bool) *arena.Layout {
-	inboxes, stage, pairStage := uint64(16<<20), uint64(24<<20), uint64(8<<20)
+	inboxes, stage, pairStage := uint64(16<<20), uint64(12<<20), uint64(8<<20)
 	if compact {
 		inboxes, stage, pairStage = 2<<20, 2<<20, 1<<20
 	}
@@ -38,8 +34,8 @@ func newLayout(rank, size, lanes int, compact bool) *arena.Layout {
 		Pair:       plan.Room{Inbox: 8 << 10, Stage: pairStage},
 		Lanes:      lanes,
 		Packets:    true,
-		Sweep:      sweep,
-		OneHop:     oneHop,
-		TwoHops:    twoHops,
+		Sweep:      128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
+		OneHop:     256 << 10,
+		TwoHops:    512 << 10,
 	}, rank, size)
 }

@@ -163,7 +163,7 @@ func threadsFor(op *abi.Op) int {
 		return abi.Threads
 	}
 	rows := int(op.Eager.Chunk/plan.Row) * int(max(1, op.Route.Seats-1))
-	return min(max(narrowThreads, rows*32/int(rowsPerWarp)/32*32), abi.Threads)
+	return min(max(narrowThreads, 32*rows), abi.Threads)
 }
 
 // launchBlocking holds a stream until the operation has ended. Behind a gate, a

@@ -103,13 +103,13 @@ func (t *Team) Close(cause error) error {
 		e.mu.Lock()
 	}
 	for _, en := range e.pending {
-if en.team == t && en.Captured && en.work != nil {
-en.work.End(nil) // Nothing can be done with its handle any more.
-en.work = nil
-}
-}
-var err error
-if t.lost || t.awaited > 0 {
+		if en.team == t && en.Captured && en.work != nil {
+			en.work.End(nil) // Nothing can be done with its handle any more.
+			en.work = nil
+		}
+	}
+	var err error
+	if t.lost || t.awaited > 0 {
 		err = t.stopped
 	}
 	t.closed = true
