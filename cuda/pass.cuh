@@ -2,7 +2,7 @@
 // returns false if it stalls.
 #pragma once
 
-#include "tiles.cuh"
+#include "move.cuh"
 
 // Starts to load a program. A barrier must follow.
 __device__ __forceinline__ void load_program(const Pass &pass) {
@@ -60,7 +60,7 @@ __device__ __forceinline__ Move move_of(const Op &op, const Pass &pass, const St
 __device__ __forceinline__ void push(const Op &op, bool ragged) {
   const Move move = move_of(op, op.eager, block.program.steps[0]);
   if (ragged) {
-    move_any(move, kCopy, 0);
+    move_any_rows(move, kCopy, 0);
   } else {
     copy_rows<false, true>(move, 0);
   }
@@ -78,7 +78,7 @@ __device__ __forceinline__ bool run_eager(const Op &op, bool ragged, Context &co
     if (!ragged && step.action == kCopy) {
       row = copy_rows<false, false>(move, row);
     } else if (ragged || !with_common_sum(move, sum)) {
-      row = move_any(move, step.action, row);
+      row = move_any_rows(move, step.action, row);
     }
     if (row != kAllRows) {
       context.row = row;
@@ -134,11 +134,11 @@ __device__ __forceinline__ bool run_staged(const Job &job, u32 lane, bool ragged
       if (!wait(job, step.peers, lane, count, patience)) return false;
     } else {
       const Move move = move_of(job.op, pass, step);
-      const auto sum = [&](auto format) { sum_tiles<decltype(format)>(move); };
+      const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move); };
       if (!ragged && step.action == kCopy) {
         copy_tiles(move);
       } else if (ragged || !with_common_sum(move, sum)) {
-        move_any(move, step.action, 0);
+        if (!move_any_tiles(move, step.action)) move_any_rows(move, step.action, 0);
       }
       __syncthreads();
     }

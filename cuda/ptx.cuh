@@ -82,6 +82,12 @@ __device__ __forceinline__ void store_unit(u64 address, const Unit &v, u64 polic
                : "memory");
 }
 
+__device__ __forceinline__ u32 load_pair(u64 address) {
+  u32 value;
+  asm volatile("ld.global.cg.u16 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
 __device__ __forceinline__ u32 load_byte(u64 address) {
   u32 value;
   asm volatile("ld.global.cg.u8 %0, [%1];" : "=r"(value) : "l"(address) : "memory");

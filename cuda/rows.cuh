@@ -42,6 +42,11 @@ __device__ __forceinline__ Unit load_ragged(u64 address, u32 bytes) {
     }
     return unit;
   }
+  if (address % 2 == 0 && bytes == kUnit) {
+#pragma unroll
+    for (u32 i = 0; i < 8; i++) unit.word[i / 2] |= load_pair(address + 2 * i) << i % 2 * 16;
+    return unit;
+  }
 #pragma unroll 1
   for (u32 at = 0; at < kUnit; at += 4) {
     u32 word = 0;
@@ -198,37 +203,4 @@ __device__ __forceinline__ u32 reduce_rows(const Move &move, u32 row) {
     }
   }
   return kAllRows;
-}
-
-// Does any step. It is a call of its own, which keeps the common paths small.
-__device__ __noinline__ u32 move_any(Move move, u32 action, u32 row) {
-  if (action == kCopy) return copy_rows<true, false>(move, row);
-  // clang-format off
-  switch (move.type) {
-    case kFloat32:    return reduce_rows<Single, true>(move, row);
-    case kFloat64:    return reduce_rows<Double, true>(move, row);
-    case kFloat16:    return reduce_rows<Half, true>(move, row);
-    case kBFloat16:   return reduce_rows<Brain, true>(move, row);
-    case kFloat8E4M3: return reduce_rows<E4M3, true>(move, row);
-    case kFloat8E5M2: return reduce_rows<E5M2, true>(move, row);
-    case kInt8:       return reduce_rows<Integer<signed char, u8>, true>(move, row);
-    case kUint8:      return reduce_rows<Integer<u8, u8>, true>(move, row);
-    case kInt16:      return reduce_rows<Integer<short, u16>, true>(move, row);
-    case kUint16:     return reduce_rows<Integer<u16, u16>, true>(move, row);
-    case kInt32:      return reduce_rows<Integer<int, u32>, true>(move, row);
-    case kUint32:     return reduce_rows<Integer<u32, u32>, true>(move, row);
-    case kInt64:      return reduce_rows<Integer<long long, u64>, true>(move, row);
-    default:          return reduce_rows<Integer<u64, u64>, true>(move, row);
-  }
-  // clang-format on
-}
-
-// Calls sum(Format()) and returns true if the step is one of the sums that have code of their own.
-template <class Sum>
-__device__ __forceinline__ bool with_common_sum(const Move &move, Sum sum) {
-  if (move.reduction != kSum && move.reduction != kAvg) return false;
-  if (move.type == kFloat32) return sum(Single()), true;
-  if (move.type == kBFloat16) return sum(Brain()), true;
-  if (move.type == kFloat16) return sum(Half()), true;
-  return false;
 }

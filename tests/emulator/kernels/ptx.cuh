@@ -59,6 +59,7 @@ inline void store_packets(u64 address, u32 first, u32 second, u32 flag) {
 inline u64 cache_policy(bool streaming) { return streaming; }
 inline Unit load_unit(u64 address, u64) { return *emulator::global<Unit>(address); }
 inline void store_unit(u64 address, const Unit& v, u64) { *emulator::global<Unit>(address) = v; }
+inline u32 load_pair(u64 address) { return *emulator::global<u16>(address); }
 inline u32 load_byte(u64 address) { return *emulator::global<u8>(address); }
 
 inline u64 nanoseconds() { return emulator::read_clock(); }

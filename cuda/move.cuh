@@ -1,0 +1,64 @@
+// Picks the code for a Copy or a Reduce step. The common cases are inlined where they
+// occur. The rest are calls, which keeps those paths small.
+#pragma once
+
+#include "tiles.cuh"
+
+// Calls action(Format()) for the step's type.
+template <class Action>
+__device__ __forceinline__ auto with_format(const Move &move, Action action) {
+  // clang-format off
+  switch (move.type) {
+    case kFloat32:    return action(Single());
+    case kFloat64:    return action(Double());
+    case kFloat16:    return action(Half());
+    case kBFloat16:   return action(Brain());
+    case kFloat8E4M3: return action(E4M3());
+    case kFloat8E5M2: return action(E5M2());
+    case kInt8:       return action(Integer<signed char, u8>());
+    case kUint8:      return action(Integer<u8, u8>());
+    case kInt16:      return action(Integer<short, u16>());
+    case kUint16:     return action(Integer<u16, u16>());
+    case kInt32:      return action(Integer<int, u32>());
+    case kUint32:     return action(Integer<u32, u32>());
+    case kInt64:      return action(Integer<long long, u64>());
+    default:          return action(Integer<u64, u64>());
+  }
+  // clang-format on
+}
+
+// Does any step, a row at a time.
+__device__ __noinline__ u32 move_any_rows(Move move, u32 action, u32 row) {
+  if (action == kCopy) return copy_rows<true, false>(move, row);
+  return with_format(move,
+                     [&](auto format) { return reduce_rows<decltype(format), true>(move, row); });
+}
+
+// Does a step without packets, unless it reduces ragged operands. Returns whether it did.
+__device__ __noinline__ bool move_any_tiles(Move move, u32 action) {
+  u32 low_bits = 0;
+  for (u32 i = 0; i < move.count; i++) {
+    if (move.span(i).bytes != 0) low_bits |= u32(move.span(i).address) | move.span(i).bytes;
+  }
+  if (action == kReduce) {
+    if (low_bits % kUnit != 0) return false;
+    with_format(move, [&](auto format) { reduce_tiles<decltype(format), true>(move); });
+  } else if (low_bits % 4 == 0) {
+    copy_narrow_tiles<u32>(move);
+  } else if (low_bits % 2 == 0) {
+    copy_narrow_tiles<u16>(move);
+  } else {
+    copy_narrow_tiles<u8>(move);
+  }
+  return true;
+}
+
+// Calls sum(Format()) and returns true if the step is one of the sums that have code of their own.
+template <class Sum>
+__device__ __forceinline__ bool with_common_sum(const Move &move, Sum sum) {
+  if (move.reduction != kSum && move.reduction != kAvg) return false;
+  if (move.type == kFloat32) return sum(Single()), true;
+  if (move.type == kBFloat16) return sum(Brain()), true;
+  if (move.type == kFloat16) return sum(Half()), true;
+  return false;
+}
