@@ -77,6 +77,8 @@ class Pool:
                 pytest.fail(run.explain(), pytrace=False)
         finally:
             self._end([processes[index] for index in job.ends] if passed else processes)
+        if len(run.skips) == size:
+            pytest.skip(run.skips[0])
         return run.reports
 
     def _process(self, job, backend, index):
@@ -117,7 +119,7 @@ class _Run:
         self._job, self._processes = job, processes
         self._running = {}
         self._problems = {}
-        self.reports = []
+        self.reports, self.skips = [], []
 
     def start(self, function, arguments, place):
         for index, process in enumerate(self._processes):
@@ -151,6 +153,8 @@ class _Run:
             del self._running[connection]
             if kind == "failed":
                 self._problems[index] = f"failed\n{text}"
+            elif kind == "skipped":
+                self.skips.append(text)
             elif kind == "ended" or index in self._job.ends:
                 self._check_end(index, seconds)
 

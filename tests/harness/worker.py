@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import traceback
+import unittest
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -30,6 +31,14 @@ def describe(error):
     variables = tests[-1].f_locals if tests else {}
     lines = [f"    {name} = {show(value)}\n" for name, value in variables.items()]
     return "".join(traceback.format_exception(error) + lines)
+
+
+def run(test, rank, arguments):
+    try:
+        test(rank, **arguments)
+    except unittest.SkipTest as reason:
+        return "skipped", str(reason)
+    return "passed", ""
 
 
 def main(address, backend, index, kind):
@@ -58,13 +67,13 @@ def main(address, backend, index, kind):
             test = getattr(importlib.import_module(module), name)
             rank.start()
             rank.progress()
-            test(rank, **arguments)
+            outcome = run(test, rank, arguments)
             rank.finish()
         except BaseException as error:
             tell("failed", describe(error))
             rank.abort()
             return
-        tell("passed", "")
+        tell(*outcome)
 
 
 if __name__ == "__main__":
