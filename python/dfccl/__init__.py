@@ -5,10 +5,12 @@ work = comm.all_reduce(gradient, key="fc1.grad", async_op=True)
 work.wait()
 """
 
+import _dfccl_register
 from dfccl import _native
 from dfccl._batch import batch
-from dfccl._communicator import Communicator, Stats, init
+from dfccl._communicator import Communicator, Stats, init, synchronize
 from dfccl._errors import Error, Status
+from dfccl._key import key
 from dfccl._native import NO_STREAM, Work
 from dfccl._paths import include_dir, library_dir
 
@@ -24,5 +26,9 @@ __all__ = [
     "batch",
     "include_dir",
     "init",
+    "key",
     "library_dir",
+    "synchronize",
 ]
+
+_dfccl_register.register()

@@ -87,6 +87,7 @@ def init(
     rendezvous: str | os.PathLike[str] | None = None,
     device: int | str | None = None,
     timeout: float | timedelta | None = None,
+    in_order: bool = False,
 ) -> Communicator:
     """Join a job, and block until all its ranks have.
 
@@ -97,12 +98,24 @@ def init(
         device: A CUDA ordinal, "cuda:1", or "cpu" to leave CUDA untouched. By default the
             current GPU, else one by local rank, else none.
         timeout: Seconds allowed for start-up and for each operation.
+        in_order: Start each collective without a key only once the one before it has ended,
+            so that to wait for one is to wait for all before it.
     """
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     main_thread = threading.main_thread().ident
     return Communicator(
-        _native.init(rank, size, rendezvous, _ordinal(device), seconds, main_thread)
+        _native.init(rank, size, rendezvous, _ordinal(device), seconds, in_order, main_thread)
     )
+
+
+def synchronize() -> int:
+    """Block until this process's GPU operations have ended, which a device sync does not.
+
+    Returns how many it passed over, because their ranks are blocked in a cycle of waits and
+    of calls like this one. Each must be waited for later, or closing its communicator fails.
+    """
+    # With nothing open there is no reason to load the core.
+    return _native.synchronize() if _open else 0
 
 
 def _ordinal(device: object) -> int:

@@ -243,14 +243,17 @@ class Operations:
     def recv(
         self,
         x: Array,
-        peer: int,
+        peer: int | None,
         tag: int = 0,
         *,
         async_op: bool = False,
         priority: int = 0,
         stream: Stream = None,
     ) -> Work | None:
-        """Receive from `peer` into `x`, which must have the size and type that was sent."""
+        """Receive from `peer` into `x`, which must have the size and type that was sent.
+
+        A `peer` of None is whichever rank sends with this tag. `Work.peer` then tells which.
+        """
         return _native.submit(
             self._member,
             _native.RECV,

@@ -182,11 +182,22 @@ static bool read_flag(PyObject *object, const char *what, bool *flag) {
   return truth >= 0 || invalid_argument(what);
 }
 
-static bool read_options(Call *call, PyObject *const *arguments) {
-  if (arguments[KEY] != Py_None) {
-    call->key = Py_NewRef(arguments[KEY]);
-    if (!read_text(call->key, "key", &call->options.key)) return false;
+static bool read_key(Call *call, PyObject *given) {
+  return full_key(given, &call->key) &&
+         (!call->key || read_text(call->key, "key", &call->options.key));
+}
+
+/* A negative peer would be taken for DFCCL_ANY_SOURCE. */
+static bool read_peer(Call *call, PyObject *peer) {
+  if (call->op.kind == DFCCL_RECV && peer == Py_None) {
+    call->op.peer = DFCCL_ANY_SOURCE;
+    return true;
   }
+  return read_int32(peer, "peer", &call->op.peer) &&
+         (call->op.peer != DFCCL_ANY_SOURCE || invalid("peer %R is not one of the ranks", peer));
+}
+
+static bool read_options(Call *call, PyObject *const *arguments) {
   bool asynchronous;
   if (!read_int32(arguments[PRIORITY], "priority", &call->options.priority) ||
       !read_flag(arguments[ASYNC], "async_op", &asynchronous)) {
@@ -203,10 +214,13 @@ static bool read_arguments(Call *call, PyObject *const *arguments, Py_ssize_t co
   int ranks = PyLong_AsLong(PyTuple_GetItem(arguments[MEMBER], 2));
   bool pairwise = kind == DFCCL_SEND || kind == DFCCL_RECV;
 
-  if (count > PEER && !read_int32(arguments[PEER], pairwise ? "peer" : "root", &call->op.peer)) {
-    return false;
-  }
-  if (pairwise && !read_integer(arguments[DETAIL], "tag", INT64_MIN, INT64_MAX, &call->op.tag)) {
+  if (pairwise) {
+    if (!read_peer(call, arguments[PEER]) ||
+        !read_integer(arguments[DETAIL], "tag", INT64_MIN, INT64_MAX, &call->op.tag)) {
+      return false;
+    }
+  } else if (!read_key(call, arguments[KEY]) ||
+             (count > PEER && !read_int32(arguments[PEER], "root", &call->op.peer))) {
     return false;
   }
   if (kinds[kind].reduces && !read_reduction(call, arguments[OP], arguments[SCALE])) return false;

@@ -1,4 +1,4 @@
-/* The calls that make, describe and end a communicator. */
+/* The calls that make, describe and end a communicator, and the one that waits for them all. */
 #include "native.h"
 
 #include <stdatomic.h>
@@ -36,8 +36,8 @@ PyObject *native_init(PyObject *Py_UNUSED(module), PyObject *arguments) {
   config.interrupted = interrupted;
   PyObject *rank, *size, *rendezvous, *device, *timeout, *path = NULL;
   unsigned long thread;
-  if (!PyArg_ParseTuple(arguments, "OOOOOk", &rank, &size, &rendezvous, &device, &timeout,
-                        &thread) ||
+  if (!PyArg_ParseTuple(arguments, "OOOOOpk", &rank, &size, &rendezvous, &device, &timeout,
+                        &config.in_order, &thread) ||
       !read_unless_none(rank, "rank", &config.rank) ||
       !read_unless_none(size, "size", &config.size) ||
       !read_int32(device, "device", &config.device) ||
@@ -87,4 +87,10 @@ PyObject *native_close(PyObject *Py_UNUSED(module), PyObject *comm) {
 PyObject *native_abort(PyObject *Py_UNUSED(module), PyObject *comm) {
   dfccl_comm handle = PyLong_AsUnsignedLongLong(comm);
   return succeeded(WITHOUT_GIL(dfccl_comm_abort(handle))) ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *native_synchronize(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  uint64_t passed_over;
+  bool ok = succeeded(WITHOUT_GIL(dfccl_synchronize(&passed_over)));
+  return ok ? PyLong_FromUnsignedLongLong(passed_over) : NULL;
 }

@@ -74,6 +74,12 @@ const char *type_name(dfccl_type type);
 bool type_of_dtype(PyObject *dtype, dfccl_type *type);
 bool type_of_dlpack(unsigned code, unsigned bits, unsigned lanes, dfccl_type *type);
 
+/* ---- key.c ---- */
+
+/* Sets *key to a new reference: the thread's key, joined with `given` unless that is None.
+ * It is NULL if there is neither. */
+bool full_key(PyObject *given, PyObject **key);
+
 /* ---- call.c ---- */
 
 /* One operation, checked and ready to submit. op points into it, so it must not move. */
@@ -120,6 +126,9 @@ PyObject *native_abort(PyObject *module, PyObject *comm);
 PyObject *native_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_collect(PyObject *module, PyObject *calls);
 PyObject *native_run(PyObject *module, PyObject *calls);
+PyObject *native_key(PyObject *module, PyObject *given);
+PyObject *native_use_key(PyObject *module, PyObject *key);
+PyObject *native_synchronize(PyObject *module, PyObject *unused);
 PyObject *native_shut_down(PyObject *module, PyObject *unused);
 
 /* Evaluates a call that may block, while other threads run. */

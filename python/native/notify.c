@@ -14,6 +14,7 @@
  * since it may outlive the interpreter. */
 typedef struct Pending {
   PyObject *first, *second;
+  dfccl_work work; /* For a callback, whose argument keeps it valid. */
   struct Pending *next;
 } Pending;
 
@@ -42,7 +43,7 @@ static void leave(PyGILState_STATE gil) {
 
 static Pending *new_pending(PyObject *first, PyObject *second) {
   Pending *pending = malloc(sizeof *pending);
-  if (pending) *pending = (Pending){first, second, NULL};
+  if (pending) *pending = (Pending){.first = first, .second = second};
   return pending;
 }
 
@@ -79,6 +80,8 @@ void drop_when_ended(dfccl_work work, PyObject *input, PyObject *output) {
 static void on_callback_due(void *user, dfccl_status Py_UNUSED(status),
                             const char *Py_UNUSED(message)) {
   Pending *pending = user;
+  /* The program is about to learn of the end, which the core counts only from a wait. */
+  dfccl_work_wait(pending->work, DFCCL_NO_STREAM);
   PyGILState_STATE gil;
   if (enter(&gil)) {
     PyObject *result = PyObject_CallFunctionObjArgs(pending->first, pending->second, NULL);
@@ -93,6 +96,7 @@ static void on_callback_due(void *user, dfccl_status Py_UNUSED(status),
 bool call_when_ended(dfccl_work work, PyObject *function, PyObject *argument) {
   Pending *pending = new_pending(function, argument);
   if (!pending) return PyErr_NoMemory() != NULL;
+  pending->work = work;
   Py_INCREF(function);
   Py_INCREF(argument);
   owed++;

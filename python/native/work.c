@@ -67,11 +67,35 @@ static PyObject *work_synchronize(Work *work, PyObject *Py_UNUSED(unused)) {
   return check_submitted(work) ? wait_on(work, DFCCL_NO_STREAM) : NULL;
 }
 
-static PyObject *work_done(Work *work, PyObject *Py_UNUSED(unused)) {
+static PyObject *test(Work *work, bool counts_as_wait) {
+  if (!check_submitted(work)) return NULL;
   int ended = 0;
-  bool ok = check_submitted(work) && succeeded(dfccl_work_test(work->handle, &ended));
+  bool ok = succeeded(dfccl_work_test(work->handle, &ended));
+  if (ended && counts_as_wait) WITHOUT_GIL(dfccl_work_wait(work->handle, DFCCL_NO_STREAM));
   if (ended) drop_arrays(work);
   return ok ? PyBool_FromLong(ended) : NULL;
+}
+
+static PyObject *work_done(Work *work, PyObject *Py_UNUSED(unused)) { return test(work, true); }
+
+static PyObject *work_peek(Work *work, PyObject *Py_UNUSED(unused)) { return test(work, false); }
+
+static PyObject *work_order(Work *work, PyObject *given) {
+  void *stream;
+  bool ok = check_submitted(work) && read_stream(given, work->origin, &stream) &&
+            succeeded(WITHOUT_GIL(dfccl_work_wait(work->handle, stream)));
+  return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *work_drop_arrays(Work *work, PyObject *Py_UNUSED(unused)) {
+  drop_arrays(work);
+  return Py_NewRef(Py_None);
+}
+
+static PyObject *work_peer(Work *work, void *Py_UNUSED(unused)) {
+  int32_t rank;
+  if (!check_submitted(work) || !succeeded(dfccl_work_peer(work->handle, &rank))) return NULL;
+  return rank == DFCCL_ANY_SOURCE ? Py_NewRef(Py_None) : PyLong_FromLong(rank);
 }
 
 static PyObject *work_add_done_callback(Work *work, PyObject *function) {
@@ -108,12 +132,23 @@ static PyMethodDef methods[] = {
     {"add_done_callback", (PyCFunction)work_add_done_callback, METH_O,
      "add_done_callback($self, fn, /)\n--\n\n"
      "Call fn(work) on a library thread once the operation has finished or failed."},
+    {"_peek", (PyCFunction)work_peek, METH_NOARGS, "As done(), but it does not count as a wait."},
+    {"_order", (PyCFunction)work_order, METH_O, "As wait(), but it goes on holding the arrays."},
+    {"_drop_arrays", (PyCFunction)work_drop_arrays, METH_NOARGS,
+     "Let go of the arrays now. The caller keeps their memory from being reused too early."},
+    {0},
+};
+
+static PyGetSetDef attributes[] = {
+    {"peer", (getter)work_peer, NULL,
+     "The other end of a send or a receive, or None while that is not known.", NULL},
     {0},
 };
 
 static PyType_Slot slots[] = {
     {Py_tp_doc, "An asynchronous operation. If it failed, wait, synchronize and done raise Error."},
     {Py_tp_methods, methods},
+    {Py_tp_getset, attributes},
     {Py_tp_traverse, work_traverse},
     /* An array may refer to its Work. The collector finalises a cycle before it clears any
      * member, so the arrays of a running operation escape intact. */

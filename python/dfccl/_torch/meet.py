@@ -1,0 +1,129 @@
+"""Opening a group's communicator, by way of its store.
+
+Each other rank tells rank 0 where it runs, and gets back the rendezvous or a refusal. Whoever
+reads a key deletes it before the communicator can open, so a store can serve any number of
+groups of one name.
+"""
+
+import contextlib
+import os
+import secrets
+import socket
+from datetime import timedelta
+from pathlib import Path
+
+import torch.distributed as dist
+
+from dfccl._communicator import Communicator, init
+from dfccl._errors import Error, Status
+from dfccl._torch.errors import BackendError, translated
+from dfccl._torch.work import poll
+
+_PREFIX = "dfccl-"
+
+
+def meet(
+    store: dist.Store, rank: int, size: int, device: int | None, timeout: timedelta
+) -> Communicator:
+    setting = os.environ.get("DFCCL_RENDEZVOUS", "").strip()
+    directory = Path(setting) if os.path.isabs(setting) else None
+    place = _place(directory)
+    name = _lead(store, size, place, timeout) if rank == 0 else _follow(store, rank, place, timeout)
+    try:
+        with contextlib.ExitStack() as stack:
+            if directory:
+                # Groups may form at the same time, so each has a directory of its own.
+                name = str(directory / name)
+                _make_directory(name, stack)
+            return init(
+                rank=rank,
+                size=size,
+                rendezvous=name,
+                device="cpu" if device is None else device,
+                timeout=timeout,
+                in_order=True,
+            )
+    except Error as error:
+        raise translated(error) from None
+
+
+def _make_directory(path: str, stack: contextlib.ExitStack) -> None:
+    def remove() -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(path)
+
+    try:
+        Path(path).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise Error(Status.SYSTEM, f"DFCCL_RENDEZVOUS: {error}") from None
+    stack.callback(remove)
+
+
+def _place(directory: Path | None) -> str:
+    """Return three lines: the host's name, its kernel, and who can reach its sockets."""
+    host = kernel = socket.gethostname()
+    reach = "directory"
+    with contextlib.suppress(OSError):
+        kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    if not directory:
+        reach = "network"
+        with contextlib.suppress(OSError):
+            reach = os.readlink("/proc/self/ns/net")
+    return f"{host}\n{kernel}\n{reach}"
+
+
+def _refusal(mine: str, rank: int, theirs: str) -> str | None:
+    (host, kernel, reach), (peer_host, peer_kernel, peer_reach) = (
+        place.split("\n") for place in (mine, theirs)
+    )
+    if kernel != peer_kernel:
+        return (
+            f"the group spans several hosts (rank 0 is on {host} and rank {rank} on {peer_host}), "
+            "and dfccl runs on one"
+        )
+    if reach != peer_reach:
+        return (
+            f"ranks 0 and {rank} cannot reach each other: on every rank, set DFCCL_RENDEZVOUS "
+            "to a directory that they share"
+        )
+    return None
+
+
+def _lead(store: dist.Store, size: int, place: str, timeout: timedelta) -> str:
+    others = range(1, size)
+    places = _take(store, {rank: f"place/{rank}" for rank in others}, timeout)
+    refusals = (_refusal(place, rank, places[rank]) for rank in others)
+    answer = next(filter(None, refusals), _PREFIX + secrets.token_hex(12))
+    for rank in others:
+        store.set(f"answer/{rank}", answer)
+    if not answer.startswith(_PREFIX):
+        # The store may end with this process, and the others have yet to read why.
+        poll(lambda: not any(store.check([f"answer/{r}"]) for r in others), timedelta(seconds=2))
+    return _accept(answer)
+
+
+def _follow(store: dist.Store, rank: int, place: str, timeout: timedelta) -> str:
+    store.set(f"place/{rank}", place)
+    return _accept(_take(store, {0: f"answer/{rank}"}, timeout)[0])
+
+
+def _accept(answer: str) -> str:
+    if not answer.startswith(_PREFIX):
+        raise BackendError(Status.INVALID, answer)
+    return answer
+
+
+def _take(store: dist.Store, keys: dict[int, str], timeout: timedelta) -> dict[int, str]:
+    """Read and delete a key from each of some ranks."""
+    # Store.wait would ignore Ctrl-C, and some stores round its timeout to seconds.
+    if keys and not poll(lambda: store.check(list(keys.values())), timeout):
+        silent = [str(rank) for rank, key in keys.items() if not store.check([key])]
+        raise BackendError(
+            Status.TIMEOUT,
+            f"making the group timed out after {timeout.total_seconds():g} s, "
+            f"waiting for rank{'s' * (len(silent) > 1)} {', '.join(silent)}",
+        )
+    values = {rank: store.get(key).decode() for rank, key in keys.items()}
+    for key in keys.values():
+        store.delete_key(key)
+    return values
