@@ -44,6 +44,8 @@ class Job:
     # The class of the test's `rank`, and further arguments for it.
     kind: str = "harness.rank:Rank"
     options: dict = field(default_factory=dict)
+    # How many processes to start side by side, if they are slow to start and later tests need them.
+    warm: int = 0
 
 
 def ranks(*sizes, **how):
@@ -54,4 +56,5 @@ def ranks(*sizes, **how):
 def torch_ranks(*sizes, init=True, on=("host", "gpu"), patience=20, **how):
     """Like `ranks`, with a `TorchRank`, and inside a default process group unless init is false."""
     kind, options = "harness.pytorch:TorchRank", {"init": init}
-    return ranks(*sizes, on=on, patience=patience, kind=kind, options=options, **how)
+    warm = 0 if how.keys() & {"env", "pool", "prefix", "ends"} else 4
+    return ranks(*sizes, on=on, patience=patience, kind=kind, options=options, warm=warm, **how)

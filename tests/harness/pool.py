@@ -60,7 +60,9 @@ class Pool:
 
     def run(self, job, backend, size, function, arguments):
         """Run a test on every rank, and return the lines that it reported."""
-        processes = [self._process(job, backend, index) for index in range(size)]
+        # Starting more only slows a machine that has no cores to spare.
+        count = max(size, min(job.warm, os.cpu_count()))
+        processes = [self._process(job, backend, index) for index in range(count)][:size]
         patience = max(job.patience, PATIENCE[backend])
         place = {
             "size": size,

@@ -60,7 +60,7 @@ def main(address, backend, index, kind):
     while True:
         try:
             module, name, arguments, place = parent.recv()
-        except EOFError:
+        except (EOFError, ConnectionResetError):
             return
         rank = make_rank(tell, device, **place)
         try:

@@ -58,15 +58,18 @@ def test_unused_parameters(rank):
 
 
 @torch_ranks(2, 3)
-def test_join(rank):
+@pytest.mark.parametrize("divisor", ["all ranks", "active ranks"])
+def test_join(rank, divisor):
     def steps(replica):
         return range(2 + 2 * replica)
 
     def loss(model, replica, step):
-        return loss_of(model, replica, step) if step in steps(replica) else None
+        active = [peer for peer in range(rank.size) if step in steps(peer)]
+        scale = rank.size / len(active) if divisor == "active ranks" else 1
+        return loss_of(model, replica, step) * scale if replica in active else None
 
     model = ddp(mlp(rank.device))
-    with Join([model]):
+    with Join([model], divide_by_initial_world_size=divisor == "all ranks"):
         train(model, rank.index, steps(rank.index))
     reference = train_alone(mlp(rank.device), rank.size, steps(rank.size - 1), loss)
     assert_same_weights(model, reference)
