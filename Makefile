@@ -62,6 +62,7 @@ lint-python: $(BUILD_TOOLS) $(TEST_TOOLS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --allow-subclassing-any benchmarks/train.py benchmarks/training
 
 lint-c: $(TEST_TOOLS)
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)

@@ -16,18 +16,19 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
+
+from one_host import (
+    NCCL_BLOCKS_PER_GPU,
+    NCCL_CAPS_FOR_TWO,
+    NCCL_LIBRARY,
+    add_nccl_option,
+    mps,
+    nccl_variables,
+)
 
 SOURCES = Path(__file__).resolve().parent
 BUILD = SOURCES.parent / "build" / "benchmarks"
-NCCL_LIBRARY = "libnccl.so.2"
-MPS_CONTROL = "nvidia-cuda-mps-control"
-
-# NCCL hangs unless the blocks of all ranks on a GPU are resident at once.
-NCCL_BLOCKS_PER_GPU = 96
-# With two ranks on a GPU, each of these caps is NCCL's best at some sizes.
-NCCL_CAPS_FOR_TWO = "16,48"
 
 
 def rank_counts(text: str) -> list[int]:
@@ -43,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     """Read the command line. The program itself checks the values that are passed on."""
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--nccl", type=Path, metavar="DIR", help=f"holds {NCCL_LIBRARY} (default: the system's)")
+    add_nccl_option(parser)
     add("--ranks", type=rank_counts, default="2,4,8", metavar="LIST", help="default: 2,4,8")
     add("--sizes", metavar="LIST", help="such as 1K,1000004,16MiB (default: 1K to 256M by 4x)")
     add("--repetitions", metavar="N", help="timed runs per size and library (default: 7)")
@@ -52,12 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-mps", action="store_true", help="let ranks that share a GPU take time slices")
     add("--json", type=Path, metavar="FILE", help="write one line per rank count and size")
     add("--build-only", action="store_true", help="print the program's path; needs no GPU")
-    arguments = parser.parse_args()
-    if arguments.nccl:
-        arguments.nccl = arguments.nccl.resolve()
-        if not (arguments.nccl / NCCL_LIBRARY).is_file():
-            parser.error(f"{arguments.nccl} has no {NCCL_LIBRARY}")
-    return arguments
+    return parser.parse_args()
 
 
 def find_dfccl() -> tuple[Path, Path]:
@@ -95,33 +91,13 @@ def build(include_dir: Path, library_dirs: list[Path], nccl: Path | None) -> Pat
     return unfinished.replace(program)
 
 
-@contextlib.contextmanager
-def mps(env: dict[str, str]) -> Iterator[dict[str, str]]:
-    """Yield the environment for clients of a private MPS daemon, or of the caller's own."""
-    pipes = env.get("CUDA_MPS_PIPE_DIRECTORY")
-    if pipes and Path(pipes, "control").exists():
-        yield env
-        return
-    if not shutil.which(MPS_CONTROL):
-        sys.exit(f"ranks outnumber GPUs, and {MPS_CONTROL} is not on PATH; see --no-mps")
-    with tempfile.TemporaryDirectory(prefix="mps-", ignore_cleanup_errors=True) as scratch:
-        env = {**env, "CUDA_MPS_PIPE_DIRECTORY": scratch, "CUDA_MPS_LOG_DIRECTORY": scratch}
-        subprocess.run([MPS_CONTROL, "-d"], env=env, stdin=subprocess.DEVNULL, check=True)
-        try:
-            # The daemon has applied this variable, and renumbered the GPUs for its clients.
-            yield {name: value for name, value in env.items() if name != "CUDA_VISIBLE_DEVICES"}
-        finally:
-            subprocess.run([MPS_CONTROL], env=env, input=b"quit\n", timeout=30, check=False)
-
-
 def nccl_settings(ranks_per_gpu: int) -> tuple[dict[str, str], list[str]]:
     """Return the variables and the program's flags that NCCL needs on one host."""
-    variables = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
+    variables = nccl_variables(sharing=ranks_per_gpu > 1)
     if ranks_per_gpu == 1:
         return variables, []
-    variables |= {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_NVLS_ENABLE": "0"}
     if ranks_per_gpu == 2:
-        return variables, [f"--nccl-ctas={NCCL_CAPS_FOR_TWO}"]
+        return variables, [f"--nccl-ctas={','.join(map(str, NCCL_CAPS_FOR_TWO))}"]
     return {**variables, "NCCL_MAX_CTAS": str(NCCL_BLOCKS_PER_GPU // ranks_per_gpu)}, []
 
 
