@@ -110,7 +110,7 @@ typedef struct dfccl_config {
   int (*interrupted)(void);
   /* Non-zero: as in NCCL, each collective without a key starts only once the one
    * before it has ended on this rank, so to wait for one is to wait for all before
-   * it. Host and device operations are ordered separately. Splits inherit this. */
+   * it. Host and device operations are numbered and ordered separately. Splits inherit this. */
   int32_t in_order;
 } dfccl_config;
 

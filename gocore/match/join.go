@@ -21,11 +21,12 @@ import (
 // one name match oldest first.
 type name [2]uint64
 
-// The top two bits of name[0] keep the kinds of name apart.
+// These bits of name[0] keep the kinds of name apart.
 const (
 	nameKeyed  = 1 << 63
 	nameSecond = 1 << 62 // The second slot of a captured operation.
 	namePaired = 1 << 32
+	nameDevice = 1 << 33
 )
 
 // entry is a slot, and also the hash bucket of the same index. An operation
@@ -69,19 +70,24 @@ func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 		sum := sha256.Sum256(unsafe.Slice(unsafe.StringData(c.Key), len(c.Key)))
 		n = name{binary.LittleEndian.Uint64(sum[:])>>2 | nameKeyed, binary.LittleEndian.Uint64(sum[8:])}
 	}
-	ordered := n[0] == 0
+	// As with NCCL beside gloo, an in-order communicator numbers each memory's collectives
+	// apart, so that one thread can use the host's while another uses the GPU's.
+	ordered, next := n[0] == 0, &t.next[0]
+	if c.InOrder && c.Memory == call.Device {
+		n[0], next = nameDevice, &t.next[1]
+	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if ordered {
-		c.Number, n[1] = t.next, t.next
+		c.Number, n[1] = *next, *next
 	}
 	slot, err := t.join(n, c, route)
 	if err != nil {
 		return slot, err
 	}
 	if ordered {
-		t.next++
+		*next++
 	}
 	if c.Captured {
 		n[0] |= nameSecond

@@ -77,7 +77,7 @@ type Table struct {
 	news   *[plan.MaxSeats]News
 
 	mu      sync.Mutex // Orders this rank's joins.
-	next    uint64     // The number of the next unkeyed collective.
+	next    [2]uint64  // The numbers of the next unkeyed collectives.
 	rover   uint32     // Where the search for a free slot goes on.
 	failing sync.Once
 }
