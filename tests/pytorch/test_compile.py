@@ -28,7 +28,7 @@ def test_functional_collectives(rank):
         group = dist.group.WORLD
         return [
             functional.all_reduce(x * 2, "sum", group) + 1,
-            functional.all_gather_tensor(x, 1, group),
+            functional.all_gather_tensor(x, 0, group),
             functional.reduce_scatter_tensor(x, "max", 0, group),
             functional.all_to_all_single(x, None, None, group),
             functional.broadcast(x, 1, group),
@@ -42,7 +42,7 @@ def test_functional_collectives(rank):
         total = sum(xs)
         expected = [
             total * 2 + 1,
-            torch.cat(xs, 1),
+            torch.cat(xs),
             mine[-1],
             torch.cat(mine),
             xs[1],
