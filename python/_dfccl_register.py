@@ -25,6 +25,8 @@ def register() -> None:
 
 def _register_with(c10d: ModuleType) -> None:
     try:
+        if not c10d.Backend._plugins:
+            c10d.Backend._plugins = _Plugins()
         c10d.Backend.register_backend("dfccl", _create, extended_api=True, devices=["cpu", "cuda"])
     except Exception as error:
         warnings.warn(f"dfccl could not register with this PyTorch: {error!r}", stacklevel=2)
@@ -35,6 +37,13 @@ def _create(options: Any, pg_options: object) -> Any:
 
     # PyTorch tells a backend neither device_id nor the backend string. Its caller has both.
     return create(options, pg_options, sys._getframe(1).f_locals)
+
+
+class _Plugins(dict[str, Any]):
+    """Once PyTorch 2.10 sees any plug-in here, it gives a "cpu:gloo" group no default backend."""
+
+    def keys(self) -> Any:
+        return [name for name in self if name != "DFCCL"]
 
 
 class _Watcher:

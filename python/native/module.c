@@ -21,6 +21,7 @@ static PyMethodDef functions[] = {
     {"close", native_close, METH_O, NULL},
     {"abort", native_abort, METH_O, NULL},
     {"submit", (PyCFunction)(void (*)(void))native_submit, METH_FASTCALL, NULL},
+    {"submit_now", (PyCFunction)(void (*)(void))native_submit_now, METH_FASTCALL, NULL},
     {"collect", native_collect, METH_O, NULL},
     {"run", native_run, METH_O, NULL},
     {"key", native_key, METH_O, NULL},

@@ -124,6 +124,7 @@ PyObject *native_info(PyObject *module, PyObject *comm);
 PyObject *native_close(PyObject *module, PyObject *comm);
 PyObject *native_abort(PyObject *module, PyObject *comm);
 PyObject *native_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *native_submit_now(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_collect(PyObject *module, PyObject *calls);
 PyObject *native_run(PyObject *module, PyObject *calls);
 PyObject *native_key(PyObject *module, PyObject *given);

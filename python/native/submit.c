@@ -29,9 +29,12 @@ static PyObject *add_to_batch(PyObject *const *arguments, Py_ssize_t count) {
   return result;
 }
 
-PyObject *native_submit(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
-  if (batch) return add_to_batch(arguments, count);
+PyObject *native_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+  return batch ? add_to_batch(arguments, count) : native_submit_now(module, arguments, count);
+}
 
+PyObject *native_submit_now(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                            Py_ssize_t count) {
   Call call = {0};
   PyObject *result = NULL;
   if (call_prepare(&call, arguments, count)) {

@@ -6,7 +6,8 @@ The core orders its own operations. It knows nothing of the copies around them, 
 - a call waits for the earlier copies back to its tensors;
 - a wait on a collective without a key makes the copies back of those before it.
 
-A call whose tensors overlap no earlier result waits for nothing.
+A call whose tensors overlap no earlier result waits for nothing. Nor does any call wait for a
+receive or a collective with a key: their tensors may interleave, as the columns of a halo do.
 """
 
 import threading
@@ -16,12 +17,14 @@ from torch import Tensor
 
 from dfccl._torch import tensors
 from dfccl._torch.pending import Pending
+from dfccl._torch.tensors import overlap
 
 
 class Backlog:
     """There is one for host memory and one for the GPU, as the core orders them separately."""
 
     def __init__(self) -> None:
+        self.issued = 0  # Collective calls without a key, which is the same number on every rank.
         self.direct: deque[Pending] = deque()  # Collectives with no key and no copy back.
         self.copying: list[Pending] = []
         self._lock = threading.Lock()  # Never held across a wait.
@@ -55,14 +58,13 @@ class Backlog:
         if writers:
             span = tensors.span(tensor)
             for pending in writers:
-                if any(tensors.overlap(span, written) for written in pending.written):
+                if pending.number is not None and any(overlap(span, w) for w in pending.written):
                     pending.wait()
 
-    def wait_for_copies_before(self, number: int | None) -> None:
-        if number is not None:
-            for pending in self.copying:
-                if pending.number is not None and pending.number < number:
-                    pending.wait()
+    def copying_before(self, number: int | None) -> list[Pending]:
+        if number is None or not self.copying:
+            return []
+        return [p for p in self.copying if p.number is not None and p.number < number]
 
     def clear(self) -> None:
         self.prune()

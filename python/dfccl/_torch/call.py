@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dfccl import _native
-from dfccl._batch import batch
 from dfccl._errors import Error
 from dfccl._torch import tensors
 from dfccl._torch.channel import Channel
@@ -84,7 +83,8 @@ class Call:
 
     def _use_directly(self, tensor: Tensor) -> Tensor:
         # Only an ordered operation follows the earlier ones by itself.
-        self._backlog.wait_for_writers(tensor, direct_too=not self._ordered)
+        if self._channel.busy:
+            self._backlog.wait_for_writers(tensor, direct_too=not self._ordered)
         return tensor
 
     def _copy_in(self, sources: Sequence[Tensor], flat: Tensor | None = None) -> Tensor:
@@ -141,13 +141,26 @@ class Call:
     ) -> None:
         self._operations.append((kind, source, target, stream, peer, detail))
 
-    def _submit(self, async_op: bool) -> list[Any]:
+    def _submit(self, submit: Callable[..., Any], async_op: bool) -> list[Any]:
         member, op = self._channel.member, self._op
         scale = 1.0 if isinstance(self._factor, Tensor) else self._factor
         return [
-            _native.submit(member, kind, x, out, None, async_op, 0, stream, peer, op, scale, detail)
+            submit(member, kind, x, out, None, async_op, 0, stream, peer, op, scale, detail)
             for kind, x, out, stream, peer, detail in self._operations
         ]
+
+    def _submit_together(self) -> list[Any]:
+        """A bad argument leaves none submitted. The program's own batch has no part in this."""
+        if len(self._operations) == 1:
+            return self._submit(_native.submit_now, True)
+        calls: list[object] = []
+        outer = _native.collect(calls)
+        try:
+            operations = self._submit(_native.submit, True)
+        finally:
+            _native.collect(outer)
+        _native.run(calls)
+        return operations
 
     def run(self, async_op: bool, results: Sequence[Tensor]) -> Any:
         """Return what the group's method does. `results` is the value of its future."""
@@ -165,25 +178,20 @@ class Call:
         return DONE
 
     def run_blocking(self) -> None:
-        channel = self._channel
-        self._submit(False)
+        self._submit(_native.submit_now, False)
         if self._ordered:
-            channel.issued += 1
-            self._backlog.wait_for_copies_before(channel.issued)
+            self._backlog.issued += 1
+            for earlier in self._backlog.copying_before(self._backlog.issued):
+                earlier.wait()
         if self._copies:
             tensors.copy(*zip(*self._copies, strict=True))
 
     def start(self, results: Sequence[Tensor]) -> Work:
         channel, number = self._channel, None
-        # Several operations go as a batch, so that a bad argument leaves none submitted.
-        if len(self._operations) > 1:
-            with batch():
-                operations = self._submit(True)
-        else:
-            operations = self._submit(True)
+        operations = self._submit_together()
         if self._ordered:
-            number = channel.issued
-            channel.issued += 1
+            number = self._backlog.issued
+            self._backlog.issued += 1
         buffers = [b for entry in self._operations for b in entry[1:3] if b is not None]
         written = [tensors.span(target) for target in self._targets]
         pending = Pending(operations, buffers, self._copies, written, number, self._gpu)

@@ -21,7 +21,7 @@ from dfccl._torch.work import DONE
 Tensors = Sequence[Tensor]
 
 _AllreduceOptions = dist.AllreduceOptions
-_submit, _key, _ALL_REDUCE = _native.submit, _native.key, _native.ALL_REDUCE
+_submit, _key, _ALL_REDUCE = _native.submit_now, _native.key, _native.ALL_REDUCE
 
 
 @untraced
@@ -47,7 +47,7 @@ class Calls(dist.ProcessGroup):
                     raise translated(error) from None
             else:
                 if _key(None) is None:
-                    channel.issued += 1
+                    (channel.gpu if x.is_cuda else channel.host).issued += 1
                 return DONE
 
         tensor, o = one(tensors), options.read(() if opts is None else (opts, *more), named, "op")
@@ -194,6 +194,7 @@ class Calls(dist.ProcessGroup):
         work = barriers.barrier(self._channel)
         if o.async_op:
             return work
+        # Only an options object can ask for a blocking call.
         work.wait((given[0] if given else named["opts"]).timeout)
         return DONE
 

@@ -14,7 +14,6 @@ class Channel:
         self.rank, self.size = communicator.rank, communicator.size
         self.device = communicator.device
         self.host, self.gpu = Backlog(), Backlog()
-        self.issued = 0  # Collective calls without a key, which is the same number on every rank.
         # The calls in an open coalescing block, all of which are asynchronous.
         self.coalesced: list[Work] | None = None
         # False only if there is no backlog and no coalescing block.
@@ -22,14 +21,17 @@ class Channel:
         OPEN.add(self)
 
     def prune(self) -> None:
-        # Cleared first, so that a call that another thread adds meanwhile leaves it set.
-        self.busy = False
-        for backlog in (self.host, self.gpu):
-            if backlog.direct or backlog.copying:
+        self.host.prune()
+        self.gpu.prune()
+        if self._idle():
+            self.busy = False
+            if not self._idle():  # Another thread added a call in between.
                 self.busy = True
-                backlog.prune()
-        if self.coalesced is not None:
-            self.busy = True
+
+    def _idle(self) -> bool:
+        host, gpu = self.host, self.gpu
+        backlog = host.direct or host.copying or gpu.direct or gpu.copying
+        return not backlog and self.coalesced is None
 
     def close(self) -> None:
         OPEN.discard(self)

@@ -7,7 +7,6 @@ they would otherwise race with the program's. And a device sync waits for the ca
 
 from __future__ import annotations
 
-import functools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from torch import Tensor
 from torch.futures import Future
 
 from dfccl import _native
+from dfccl._torch.dynamo import untraced
 from dfccl._torch.pending import Pending
 
 _keys: weakref.WeakKeyDictionary[Future, str] = weakref.WeakKeyDictionary()
@@ -30,10 +30,12 @@ def _new(device: int | None) -> Future:
     return Future(devices=None if device is None else [torch.device("cuda", device)])
 
 
-def completed(value: object, device: int | None) -> Future:
+def completed(value: object, device: int | None, key: str | None) -> Future:
     """On a GPU, whoever waits for it follows the current stream."""
     future = _new(device)
     future.set_result(value)
+    if key is not None:
+        _keys[future] = key
     return future
 
 
@@ -71,11 +73,9 @@ def following(
     return future
 
 
-def callbacks_due() -> bool:
-    """Tell whether a device sync on this thread still has callbacks to wait for."""
-    if getattr(_thread, "firing", False):
-        return False
-    return any(all(p.ended() for p in pendings) for pendings in list(_unfinished.values()))
+def unfinished() -> list[Sequence[Pending]]:
+    """Return the calls whose callbacks a device sync on this thread must wait for."""
+    return [] if getattr(_thread, "firing", False) else list(_unfinished.values())
 
 
 def keying(attach: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,7 +85,7 @@ def keying(attach: Callable[..., Any]) -> Callable[..., Any]:
     completed already, which may be so on one rank and not on another.
     """
 
-    @functools.wraps(attach)
+    @untraced
     def attach_keyed(future: Future, callback: Callable[[Future], object]) -> Any:
         key = _keys.get(future)
         if key is None:

@@ -63,7 +63,7 @@ class Group(Calls):
     get_backend = _get_backend
 
     def _get_sequence_number_for_group(self) -> int:
-        return self._channel.issued
+        return self._channel.host.issued + self._channel.gpu.issued
 
     def _set_sequence_number_for_group(self) -> None:
         """It starts at 0 on every rank."""
@@ -124,8 +124,10 @@ class Group(Calls):
     def merge_remote_group(self, *given: object, **named: object) -> None:
         raise unsupported("merge_remote_group")
 
-    def _register_on_completion_hook(self, hook: object) -> None:
-        raise unsupported("completion hooks; use Work.get_future")
+    def _register_on_completion_hook(self, *given: object, **named: object) -> None:
+        raise unsupported("hooks on a process group; use Work.get_future")
+
+    register_pre_hook = register_post_hook = _register_on_completion_hook
 
 
 class Backend:

@@ -1,7 +1,7 @@
 """The changes to PyTorch itself, made when the first group is. Other backends pass through."""
 
 import functools
-import time
+import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -9,10 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from dfccl._communicator import synchronize
-from dfccl._errors import Error
-from dfccl._torch import channel, futures
-from dfccl._torch.errors import translated
+from dfccl._torch import futures, sync
 from dfccl._torch.group import Group
 from dfccl._torch.work import Work
 
@@ -26,11 +23,14 @@ def apply() -> object:
     # program took earlier are covered.
     for name in ("_cuda_synchronize", "_accelerator_synchronizeDevice"):
         if hasattr(torch._C, name):
-            _wrap(name, _after_operations, torch._C)
+            _wrap(name, sync.covering_operations, torch._C)
     for name in ("then", "add_done_callback"):
         _wrap(name, futures.keying, torch._C.Future)
     _wrap("monitored_barrier", _on_any_backend, dist.distributed_c10d, dist)
     _wrap("batch_isend_irecv", _as_one_work, dist.distributed_c10d, dist)
+    _wrap("_set_forward_pass_work_handle", _keeping_the_work, dist.Reducer)
+    if hasattr(dist.distributed_c10d, "_maybe_attach_flight_recorder"):
+        _wrap("_maybe_attach_flight_recorder", _except_to_ours, dist.distributed_c10d)
     return _gather_into_tensor_out()
 
 
@@ -39,31 +39,6 @@ def _wrap(name: str, wrapper: Callable[[Function], Function], *owners: object) -
     wrapped = functools.wraps(original)(wrapper(original))
     for owner in owners:
         setattr(owner, name, wrapped)
-
-
-def _after_operations(device_sync: Function) -> Function:
-    """A stalled operation leaves the GPU, so the device sync alone would not wait for it."""
-
-    def sync(*given: Any) -> Any:
-        channels = [c for c in list(channel.OPEN) if c.device is not None]
-        if channels:
-            try:
-                # A callback may submit more, or be part of a cycle. So each round asks again.
-                due = True
-                while due:
-                    due = futures.callbacks_due()
-                    if synchronize():
-                        break
-                    if futures.callbacks_due():
-                        due = True
-                        time.sleep(100e-6)
-            except Error as error:
-                raise translated(error) from None
-            for each in channels:
-                each.gpu.prune()
-        return device_sync(*given)
-
-    return sync
 
 
 def _on_any_backend(monitored_barrier: Function) -> Function:
@@ -90,6 +65,27 @@ def _as_one_work(batch_isend_irecv: Function) -> Function:
         return works
 
     return batch
+
+
+def _keeping_the_work(set_handle: Function) -> Function:
+    """DDP's reducer holds only the C++ half of a Work, whose own wait() never returns."""
+    held: weakref.WeakKeyDictionary[object, object] = weakref.WeakKeyDictionary()
+
+    def set_and_keep(reducer: object, work: object, *given: Any) -> None:
+        set_handle(reducer, work, *given)
+        if isinstance(work, Work):
+            held[reducer] = work
+
+    return set_and_keep
+
+
+def _except_to_ours(attach: Function) -> Function:
+    """The flight recorder needs a C++ backend."""
+
+    def attach_to_others(group: object, *given: Any, **named: Any) -> Any:
+        return None if isinstance(group, Group) else attach(group, *given, **named)
+
+    return attach_to_others
 
 
 def _gather_into_tensor_out() -> torch.library.Library:

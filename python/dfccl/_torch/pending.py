@@ -113,7 +113,8 @@ class Pending:
                 if self._event_captured == capturing():
                     torch.cuda.current_stream(self.device).wait_event(self._event)
                 return
-            targets, sources = [pair[0] for pair in self._copies], [p[1] for p in self._copies]
+            targets = [target for target, _ in self._copies]
+            sources = [source for _, source in self._copies]
             tensors.copy(targets, sources)
             if self.device is not None:
                 self._record(targets + sources)

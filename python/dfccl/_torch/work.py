@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -49,6 +50,7 @@ class Work(dist.Work):
         self._results = results
         self._key = key
         self._blocks_thread = blocks_thread
+        self._waited = False
         self._future: Future | None = None
 
     @staticmethod
@@ -65,6 +67,7 @@ class Work(dist.Work):
                 f"the wait for {self._name} timed out after {timeout.total_seconds():g} s",
             )
         _wait(self._parts, self._blocks_thread)
+        self._waited = True
         return True
 
     def synchronize(self) -> None:
@@ -88,7 +91,7 @@ class Work(dist.Work):
         return all(
             other.result_in_place()
             for pending, backlog in self._parts
-            for other in (pending, *backlog.copying)
+            for other in (pending, *backlog.copying_before(pending.number))
         )
 
     def exception(self) -> Error | None:
@@ -119,18 +122,28 @@ class Work(dist.Work):
         parts, results = self._parts, self._results
         pendings = [pending for pending, _ in parts]
         device = next((p.device for p in pendings if p.device is not None), None)
-        # The host never sees a captured operation end.
-        if any(p.captured for p in pendings) or not any(p.operations for p in pendings):
-            self.wait()
-            return futures.completed(results, device)
+        key = self._callback_key()
+        # The host never sees a captured operation end. After a wait a stream is held already,
+        # and DDP's reducer reads the value without waiting again.
+        if self._waited or any(p.captured for p in pendings) or self._ended():
+            with contextlib.suppress(BackendError):
+                self.wait()
+                return futures.completed(results, device, key)
 
         def result() -> list[Tensor]:
             _wait(parts, blocks_thread=False)
             return results
 
-        parent = self._key or f"collective {pendings[0].number}"
-        paired = self._key is None and pendings[0].number is None
-        return futures.following(pendings, device, result, None if paired else f"after {parent}")
+        return futures.following(pendings, device, result, key)
+
+    def _callback_key(self) -> str | None:
+        """Return a name that every rank has for this call, unless it is between two ranks."""
+        if self._key is not None:
+            return f"after {self._key}"
+        for pending, _ in self._parts:
+            if pending.number is not None:
+                return f"after {'CPU' if pending.device is None else 'GPU'} call {pending.number}"
+        return None
 
     def get_future_result(self) -> Future:
         raise unsupported("Work.get_future_result; use get_future")
@@ -144,8 +157,8 @@ def _wait(parts: Sequence[Part], blocks_thread: bool) -> None:
         for pending, backlog in parts:
             if blocks_thread:
                 pending.block()
-            if backlog.copying:
-                backlog.wait_for_copies_before(pending.number)
+            for earlier in backlog.copying_before(pending.number):
+                earlier.wait()
             pending.wait()
     except Error as error:
         raise translated(error) from None
