@@ -41,6 +41,7 @@ __device__ __forceinline__ Context fresh(u32 lane) {
 // For one thread. Whether an operation may be offered.
 __device__ __forceinline__ bool is_due(const Op &op) {
   if (op.after != 0 && load_acquire(op.after) < op.after_ticket) return false;
+  if (op.flags & kFlagFirstInGraph && load_acquire(op.latest) != 0) return false;
   return load_relaxed32(op.spoiled) == 0;
 }
 
@@ -80,6 +81,8 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
   job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
   if (queued && captured) fence_system();  // The next replay reports after this.
   atomicMax(&record.ended, op.ticket);
+  if (queued && op.flags & kFlagFollowed)
+    atomicCAS(reinterpret_cast<u64 *>(op.latest), op.ticket, 0ull);
   if (op.flags & kFlagReport) {
     const u32 place = atomicAdd(&engine.scheduler.completed, 1u);
     store_relaxed(address_of(&engine.mailbox.completions[place % kRecords]),
@@ -105,6 +108,9 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
   record.row = job.row;
   record.unfinished = __popcll(left);
   record.abandoned = 0;
+  if ((op.flags & (kFlagFollowed | kFlagCaptured)) == kFlagFollowed) {
+    atomicMax(reinterpret_cast<u64 *>(op.latest), op.ticket);
+  }
   store_relaxed(address_of(&record.ended), op.ticket - 1);
   job.report(started == 0 || (!(ended & 1) && record.contexts[0].phase == kUnoffered) ? kHeld
                                                                                       : kQueued);
@@ -123,7 +129,7 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
   Context context = fresh(lane);
   // Only a post follows another operation. It must not take a credit that it may not use.
   bool due = true;
-  if (op.after != 0) {
+  if (op.after != 0 || op.flags & kFlagFirstInGraph) {
     await_previous_kernel();
     due = __syncthreads_or(first_thread() && is_due(op));
   }

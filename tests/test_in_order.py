@@ -47,6 +47,63 @@ def test_order_holds_in_a_graph(rank, count):
 
 
 @ranks(2, on=DEVICES)
+def test_a_replay_follows_an_earlier_operation(rank):
+    comm, x = rank.init(in_order=True), ones(rank)
+    with cuda.Graph(rank.stream) as graph:
+        comm.all_reduce(x.array, stream=rank.stream)
+    rank.meet()
+    time.sleep(0.2 * rank.index)
+    comm.all_reduce(x.array, async_op=True, stream=rank.stream)
+    graph.launch()
+    rank.stream.synchronize()
+    assert (x.read() == 4).all()
+    graph.destroy()
+
+
+@ranks(2, on=DEVICES)
+def test_synchronize_takes_no_slow_stream_for_a_cycle(rank):
+    comm, x, y = rank.init(in_order=True), ones(rank), ones(rank)
+    if rank.index == 0:
+        comm.all_reduce(x.array, async_op=True, stream=rank.stream)
+        assert dfccl.synchronize() == 0
+        assert (x.read() == 2).all()
+        comm.all_reduce(y.array, stream=rank.stream)
+    else:
+        with rank.stream.held():
+            comm.all_reduce(x.array, async_op=True, stream=rank.stream)
+            comm.all_reduce(y.array, stream=rank.stream)
+            time.sleep(0.6)
+
+
+@ranks(2)
+def test_close_gives_a_late_receiver_its_message(rank):
+    comm, x = rank.comm, rank.buffer(np.full(20_000, 1 - rank.index, np.float32))
+    if rank.index == 0:
+        comm.send(x.array, 1, async_op=True, stream=rank.stream)
+        comm.close()
+    else:
+        time.sleep(0.5)
+        comm.recv(x.array, 0, stream=rank.stream)
+        rank.stream.synchronize()
+    assert (x.read() == 1).all()
+
+
+@ranks(2)
+def test_receive_from_any_source_overtakes_a_later_wait(rank):
+    comm, x, y = rank.comm, rank.buffer(np.full(20_000, rank.index, np.float32)), ones(rank)
+    if rank.index == 0:
+        work = comm.recv(x.array, None, async_op=True, stream=rank.stream)
+        comm.all_reduce(y.array, stream=rank.stream)
+        work.wait(rank.stream)
+    else:
+        time.sleep(0.2)
+        comm.send(x.array, 0, stream=rank.stream)
+        comm.all_reduce(y.array, stream=rank.stream)
+    rank.stream.synchronize()
+    assert (x.read() == 1).all()
+
+
+@ranks(2, on=DEVICES)
 def test_synchronize_waits_for_a_late_peer(rank):
     comm, x = rank.comm, ones(rank)
     time.sleep(0.5 * rank.index)

@@ -138,7 +138,8 @@ dfccl_status dfccl_comm_split(dfccl_comm comm, int32_t color, int32_t order, dfc
 dfccl_status dfccl_comm_info(dfccl_comm comm, dfccl_info *info);
 
 /* Local. Finishes the operations that a stream waits for or that every member has
- * submitted, fails the rest with DFCCL_CLOSED, and frees the communicator. */
+ * submitted, fails the rest with DFCCL_CLOSED, and frees the communicator. A send,
+ * and any operation if in_order, first gives a late peer up to 10 seconds. */
 dfccl_status dfccl_comm_close(dfccl_comm comm);
 
 /* Local, and waits for no peer. Fails the pending and later operations of every
@@ -242,11 +243,11 @@ dfccl_status dfccl_work_notify(dfccl_work work, dfccl_callback callback, void *u
  * is not known yet. It is known once dfccl_work_wait() has succeeded. */
 dfccl_status dfccl_work_peer(dfccl_work work, int32_t *rank);
 
-/* Blocks until the device operations that this process has submitted have ended, which
- * a device synchronisation does not wait for. It passes over those that cannot end
- * before it returns, because their ranks are blocked in a cycle of waits and of calls
- * like this one, and counts them in *passed_over, which may be NULL. Each must be
- * waited for later, or closing its communicator fails. */
+/* Blocks until a device synchronisation would cover the device operations that this
+ * process has submitted, but for receives that have no source yet. It passes over those
+ * that cannot end before it returns, because their ranks are blocked in a cycle of waits
+ * and of calls like this one, and counts them in *passed_over, which may be NULL. Each
+ * must be waited for later, or closing its communicator fails. */
 dfccl_status dfccl_synchronize(uint64_t *passed_over);
 
 /* Frees the handle. The operation goes on. */

@@ -53,8 +53,8 @@ type Layout struct {
 	Counters uint64
 	// Probe is the offset of one word per rank, for start-up to test the paths with.
 	Probe uint32
-	// Spoiled is the offset of a word in Counters, for a GPU to note that it has abandoned an operation.
-	Spoiled uint32
+	// Spoiled and Latest are offsets in Counters, of the words that abi.Op describes.
+	Spoiled, Latest uint32
 
 	rowBytes     uint32
 	collective   Route
@@ -79,7 +79,7 @@ func New(m plan.Machine, rank, size int) *Layout {
 	private := func(bytes uint64) uint32 { return take(&l.Counters, bytes) }
 
 	shared(Slots * uint64(l.rowBytes))
-	l.Probe, l.Spoiled = shared(n*8), private(4)
+	l.Probe, l.Spoiled, l.Latest = shared(n*8), private(4), private(8)
 	l.collective = Route{
 		Seat: uint8(rank), Seats: uint8(size), Credits: Credits, Buffer: uint32(m.Collective.Inbox),
 		Acks: shared(Credits * n * 4), Signals: shared(lanes * n * 8), Freed: shared(n * 8),

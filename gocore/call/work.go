@@ -37,6 +37,13 @@ func (w *Work) Err() error {
 	return w.err
 }
 
+// HasCallbacks reports whether any callback is still to be called.
+func (w *Work) HasCallbacks() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.callbacks) > 0
+}
+
 // Notify calls callback once the operation has ended. Each callback has a
 // goroutine of its own, so it may wait for another operation.
 func (w *Work) Notify(callback func(error)) {

@@ -162,10 +162,16 @@ func (c *Comm) leave() {
 
 // drain ends at the latest when the monitor times an operation out.
 func (c *Comm) drain() error {
+	c.table.StopSubmitting()
 	var asked time.Time
+	began := time.Now()
 	for pause := 50 * time.Microsecond; c.table.Failure() == nil; pause = min(2*pause, 5*time.Millisecond) {
-		due := false
-		c.each(func(op *task.Task, awaited bool) { due = due || awaited || op.Matched(c.table) })
+		// Programs written for MPI or NCCL expect a late peer to get what was submitted for it.
+		due, hopeful := false, time.Since(began) < doubtfulWait
+		c.each(func(op *task.Task, awaited bool) {
+			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && !op.Hopeless(c.table)
+			due = due || awaited || owed || op.Matched(c.table)
+		})
 		if !due {
 			break
 		}

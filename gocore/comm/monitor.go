@@ -28,6 +28,13 @@ func (c *Comm) monitor() {
 		everyone.refreshIfStale()
 		// Departures first: a rank reports its last operation done before it goes.
 		c.findDepartures(gone)
+		present := 0
+		for _, fate := range gone {
+			if fate == "" {
+				present++
+			}
+		}
+		c.wildcards.alone.Store(present == 1 && len(gone) > 1)
 		var failure error
 		now := time.Now()
 		c.each(func(op *task.Task, _ bool) {

@@ -83,6 +83,13 @@ func TestReceivesFromAnySourceTakeEachSendOnceAndInOrder(t *testing.T) {
 	}
 }
 
+func TestAReceiveFromAnySourceFailsOnceAllSendersHaveGone(t *testing.T) {
+	comms := open(t, 2)
+	w := start(t, comms[0], transfer(plan.Recv, call.AnySource, 0, filled(4, 0)))
+	succeeds(t, comms[1].Close())
+	fails(t, wait(w), fault.Peer, "every other rank has gone")
+}
+
 func TestCloseCancelsAReceiveFromAnySource(t *testing.T) {
 	comms := open(t, 2)
 	w := start(t, comms[0], transfer(plan.Recv, call.AnySource, 0, filled(4, 0)))

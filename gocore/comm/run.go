@@ -144,7 +144,7 @@ func (c *Comm) run(t *task.Task) error {
 
 func (c *Comm) submit(t *task.Task) (*Work, error) {
 	if t.Peer == call.AnySource {
-		return c.receiveFromAny(t), nil
+		return c.receiveFromAny(t)
 	}
 	if t.Memory == call.Host {
 		job, err := c.host.Submit(t)

@@ -90,6 +90,12 @@ func Synchronize() (passedOver int, err error) {
 		}
 		g.mu.Lock()
 	}
+	if err == nil {
+		for _, op := range s.stuck {
+			op.comm.passed.add(op.id)
+		}
+	}
+	passedOver = len(s.stuck)
 	g.syncs = slices.DeleteFunc(g.syncs, func(other *syncCall) bool { return other == s })
 	g.refresh()
 	g.mu.Unlock()
@@ -97,13 +103,7 @@ func Synchronize() (passedOver int, err error) {
 	for _, c := range comms {
 		err = cmp.Or(err, c.table.Failure())
 	}
-	if err != nil {
-		return 0, err
-	}
-	for _, op := range s.stuck {
-		op.comm.passed.add(op.id)
-	}
-	return len(s.stuck), nil
+	return passedOver, err
 }
 
 // passed is the operations that Synchronize has passed over and nobody has waited for since.

@@ -12,7 +12,7 @@ import (
 
 // doubtfulWait is how long a wait by a stream, or by a thread other than the main one,
 // must last before the process is taken to be stuck behind it. Until then the program
-// may just be slow to submit.
+// may just be slow to submit, or the stream slow to get there.
 const doubtfulWait = 10 * time.Second
 
 // waitGraph finds out which calls of Synchronize wait for themselves, through any chain
@@ -86,7 +86,7 @@ func (g *waitGraph) refresh() {
 			if blocksHost {
 				host = union(host, op.blockers)
 			}
-			if op.awaited {
+			if op.awaited && op.reached && !doubted {
 				streams = union(streams, op.blockers)
 			}
 		}
@@ -102,6 +102,7 @@ func (g *waitGraph) refresh() {
 type standing struct {
 	id               identity
 	awaited, matched bool
+	reached          bool // By this rank's stream.
 	thread           int
 	seen             time.Time
 	blockers         []uint64
@@ -120,10 +121,14 @@ func (c *Comm) survey(wanted bool) (ops []standing) {
 		return nil
 	}
 	c.each(func(op *task.Task, awaited bool) {
-		if !c.table.Place(op.Slot.Index, int(op.Route.Seat)).Reached(op.Slot.Tag, match.Abandoned) {
-			ops = append(ops, standing{identify(op), awaited, op.Matched(c.table), op.Blocked, op.Seen, c.blockers(op, peers)})
+		if place := c.table.Place(op.Slot.Index, int(op.Route.Seat)); !place.Reached(op.Slot.Tag, match.Abandoned) {
+			ops = append(ops, standing{
+				id: identify(op), awaited: awaited, matched: op.Matched(c.table), reached: place.Reached(op.Slot.Tag, match.Arriving),
+				thread: op.Blocked, seen: op.Seen, blockers: c.blockers(op, peers),
+			})
 		}
 	})
+	ops = append(ops, c.surveyWildcards(peers)...)
 	// An in-order operation is blocked by whatever blocks those before it.
 	slices.SortFunc(ops, func(a, b standing) int { return int(a.id.number - b.id.number) })
 	var inherited [2][]uint64
@@ -136,6 +141,24 @@ func (c *Comm) survey(wanted bool) (ops []standing) {
 			op.blockers = union(op.blockers, *earlier)
 			*earlier = op.blockers
 		}
+	}
+	return ops
+}
+
+// surveyWildcards finds a receive from any source blocked only by what blocks every sender.
+func (c *Comm) surveyWildcards(peers []peerWaits) (ops []standing) {
+	var common []uint64
+	for i := 1; i < len(peers); i++ {
+		if tokens := peers[(c.place.Rank+i)%len(peers)].host; i == 1 {
+			common = slices.Clone(tokens)
+		} else {
+			common = slices.DeleteFunc(common, func(token uint64) bool { return !slices.Contains(tokens, token) })
+		}
+	}
+	c.wildcards.mu.Lock()
+	defer c.wildcards.mu.Unlock()
+	for _, w := range c.wildcards.queue {
+		ops = append(ops, standing{thread: int(w.blocked.Load()), seen: w.since, blockers: common})
 	}
 	return ops
 }

@@ -7,8 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"dfccl/gocore/call"
+	"dfccl/gocore/cuda"
 	"dfccl/gocore/fault"
+	"dfccl/gocore/gpu"
 	"dfccl/gocore/match"
 	"dfccl/gocore/shm"
 	"dfccl/gocore/task"
@@ -19,6 +23,8 @@ type wildcard struct {
 	call.Work
 	task    task.Task
 	since   time.Time
+	mark    *gpu.Mark    // Until the stream has passed it, the buffer is not ready.
+	blocked atomic.Int64 // The thread that waits for it.
 	bound   atomic.Pointer[Work]
 	settled chan struct{} // Closed once it is bound or has ended.
 }
@@ -29,12 +35,20 @@ type wildcards struct {
 	queue     []*wildcard
 	next      int // The source to try first, so that none is starved.
 	goroutine sync.WaitGroup
+	alone     atomic.Bool // Every other rank has gone.
 }
 
 // receiveFromAny needs a hold on c.
-func (c *Comm) receiveFromAny(t *task.Task) *Work {
+func (c *Comm) receiveFromAny(t *task.Task) (_ *Work, err error) {
 	w := &wildcard{task: *t, since: time.Now(), settled: make(chan struct{})}
 	w.task.MustFind = true
+	// By the time that a send comes, the stream may be blocked or gone.
+	if t.Memory == call.Device && t.Stream != call.NoStream {
+		if w.mark, err = c.gpu.Engine().Mark(cuda.Stream(t.Stream)); err != nil {
+			return nil, err
+		}
+		w.task.Stream = call.NoStream
+	}
 	c.wildcards.mu.Lock()
 	defer c.wildcards.mu.Unlock()
 	switch {
@@ -46,7 +60,7 @@ func (c *Comm) receiveFromAny(t *task.Task) *Work {
 		c.wildcards.queue = []*wildcard{w}
 		c.wildcards.goroutine.Go(c.bindWildcards)
 	}
-	return &Work{outcome: &w.Work, comm: c, peer: call.AnySource, wildcard: w}
+	return &Work{outcome: &w.Work, comm: c, peer: call.AnySource, wildcard: w}, nil
 }
 
 // join waits for the goroutine of a closed communicator.
@@ -62,6 +76,8 @@ func (w *wildcard) fail(err error) {
 }
 
 func (w *wildcard) await(interrupt call.Interrupt) error {
+	w.blocked.Store(int64(unix.Gettid()))
+	defer w.blocked.Store(0)
 	ticker := time.NewTicker(call.InterruptPeriod)
 	defer ticker.Stop()
 	for asked := time.Now(); ; {
@@ -114,6 +130,10 @@ func (c *Comm) settle(w *wildcard) bool {
 	if err == nil && c.closed.Load() {
 		err = c.cancelled()
 	}
+	if err == nil && w.mark != nil && !w.mark.Passed() {
+		return false
+	}
+	alone := c.wildcards.alone.Load() // First, since a rank sends before it goes.
 	for i := 0; err == nil && i < c.place.Size; i++ {
 		w.task.Peer = (c.wildcards.next + i) % c.place.Size
 		var bound *Work
@@ -129,6 +149,10 @@ func (c *Comm) settle(w *wildcard) bool {
 			close(w.settled)
 			return true
 		}
+	}
+	if err == nil && alone {
+		err = c.table.Fail(fault.New(fault.Peer, "rank %d waits for a send with tag %d from any source, but every other rank has gone",
+			c.place.Rank, w.task.Tag))
 	}
 	if err != nil {
 		w.fail(err)

@@ -57,7 +57,7 @@ func (w *Work) Wait(stream uintptr) error {
 		}
 	}
 	if w = w.current(); w.gpu != nil {
-		w.comm.passed.heed(w.id)
+		defer w.comm.passed.heed(w.id) // It may be passed over meanwhile.
 		if stream == call.NoStream {
 			return w.gpu.Wait(w.comm.interrupt)
 		}

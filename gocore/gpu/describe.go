@@ -18,7 +18,7 @@ func (t *Team) describe(en *entry) {
 	op.State, op.FirstTag = t.inTable(unsafe.Pointer(en.place())), en.Slot.Tag
 	op.Abandon = t.inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).Abandon))
 	op.Rows = [2]uint64{op.Home + uint64(t.layout.Row(en.Slot.Index)), op.Home + uint64(t.layout.Row(en.Slot.Second))}
-	op.Spoiled = uint64(t.counters) + uint64(t.layout.Spoiled)
+	op.Spoiled, op.Latest = uint64(t.counters)+uint64(t.layout.Spoiled), uint64(t.counters)+uint64(t.layout.Latest)
 	op.Record, op.Lanes, op.Priority = uint32(en.record), uint32(en.Plan.Lanes), int32(en.Priority)
 	kind, reduction, _ := elem.Lower(en.Type, en.Reduction)
 	op.Type, op.Reduction, op.Flags = uint32(kind), uint32(reduction), 0
@@ -29,6 +29,9 @@ func (t *Team) describe(en *entry) {
 	}
 	if en.InOrder {
 		op.Flags |= abi.FlagFollowed
+	}
+	if en.firstInGraph {
+		op.Flags |= abi.FlagFirstInGraph
 	}
 	if en.Buffered() {
 		op.Flags |= abi.FlagBuffered

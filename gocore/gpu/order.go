@@ -27,18 +27,19 @@ func (t *Team) lastOf(en *entry) **entry {
 func (t *Team) follow(en *entry) {
 	en.op.After, en.op.AfterTicket, en.after = 0, 0, nil
 	before := *t.lastOf(en)
-	if en.Captured && (before == nil || before.Capture != en.Capture) {
-		before = t.last
-	}
-	if !en.InOrder || before == nil || !before.Captured && before.place().Reached(before.op.FirstTag, match.Abandoned) {
+	// What comes before a graph's first operation is known only when it is replayed.
+	en.firstInGraph = en.InOrder && en.Captured && (before == nil || before.Capture != en.Capture)
+	switch {
+	case !en.InOrder || before == nil || en.firstInGraph:
 		return
-	}
-	if before.Capture == en.Capture && before.holds == spinnerOf(cuda.Stream(en.Stream)) && before.holdsOne {
+	case !before.Captured && before.place().Reached(before.op.FirstTag, match.Abandoned):
+		return
+	case before.holdsOne && before.holds == spinnerOf(cuda.Stream(en.Stream)):
 		return
 	}
 	en.op.After, en.op.AfterTicket = uint64(t.engine.endedAt(before.op.Record)), before.op.Ticket
 	en.after, en.afterTag = before.place(), before.op.FirstTag
-	en.afterReplays = before.Captured
+
 }
 
 // due reports whether the operation that an entry is held behind has ended.
@@ -47,7 +48,7 @@ func (en *entry) due() bool {
 		return true
 	}
 	tag := en.afterTag
-	if latest, _ := en.after.Load(); en.afterReplays {
+	if latest, _ := en.after.Load(); en.Captured {
 		tag = max(tag, latest)
 	}
 	return en.after.Reached(tag, match.Abandoned)

@@ -30,7 +30,7 @@ type entry struct {
 	// after is the place of the operation that it is held behind, or nil.
 	after        *match.Place
 	afterTag     uint64
-	afterReplays bool
+	firstInGraph bool
 	at           int // In Engine.pending.
 	record       uint16
 }
@@ -199,7 +199,7 @@ func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ er
 	e.spare = e.spare[:len(e.spare)-1]
 	en.Task, en.team = *op, t
 	t.follow(en)
-	return en, blocking && en.after == nil && t.admit(en, cuda.Stream(op.Stream)), nil
+	return en, blocking && en.after == nil && !en.firstInGraph && t.admit(en, cuda.Stream(op.Stream)), nil
 }
 
 // enroll gets a reserved entry all else that it needs. Joining comes last, as only it cannot be undone.
@@ -243,7 +243,8 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 	if en.work != nil {
 		en.work.entry = en
 	} else {
-		en.markAwaited(cuda.Stream(en.Stream))
+		en.markAwaited()
+		en.holds, en.holdsOne = spinnerOf(cuda.Stream(en.Stream)), true
 	}
 	if e.period > slowest || en.work != nil && e.period > 2*fastest {
 		e.period = fastest
@@ -259,8 +260,7 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 	return nil
 }
 
-func (en *entry) markAwaited(stream cuda.Stream) {
-	en.holds, en.holdsOne = spinnerOf(stream), true
+func (en *entry) markAwaited() {
 	if !en.awaited && !en.Captured {
 		en.awaited = true
 		en.team.awaited++

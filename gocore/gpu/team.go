@@ -56,6 +56,9 @@ func (t *Team) Each(visit func(op *task.Task, awaited bool)) {
 		if en.team != t {
 			continue
 		}
+		if en.Blocked == 0 && en.work != nil && en.work.HasCallbacks() {
+			en.Blocked = task.Unseen
+		}
 		if !en.Captured {
 			visit(&en.Task, en.awaited)
 		} else if tag, replaying := en.replay(); replaying {

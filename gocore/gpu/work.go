@@ -42,12 +42,13 @@ func (w *Work) order(stream cuda.Stream) error {
 	}
 	e.mu.Lock()
 	e.drain()
+	if w.Ended() {
+		e.mu.Unlock()
+		return w.Err()
+	}
 	t.noticeFailure()
 	en := w.entry
 	switch {
-	case w.Ended():
-		e.mu.Unlock()
-		return w.Err()
 	case t.stopped != nil:
 		err = t.stopped
 	case en.Captured && (!capturing || en.Stream != uintptr(stream)):
@@ -57,17 +58,22 @@ func (w *Work) order(stream cuda.Stream) error {
 		e.mu.Unlock()
 		return err
 	}
-	en.markAwaited(stream)
+	en.markAwaited()
 	l, volume, spins := abi.Launch{Op: en.op}, en.Plan.Volume, capturing || t.admit(en, stream)
 	e.mu.Unlock()
 	if spins {
-		return e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, stream)
+		err = e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, stream)
+	} else if err = e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, e.standIn); err == nil {
+		// The kernel went first. Whichever one heads the stand-in stream serves every operation.
+		err = e.Context.WaitValue(stream, e.endedAt(l.Op.Record), l.Op.Ticket)
 	}
-	// The kernel goes first. Whichever one heads the stand-in stream serves every operation.
-	if err := e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, e.standIn); err != nil {
-		return err
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err == nil && !w.Ended() && capturing == en.Captured {
+		en.holds, en.holdsOne = spinnerOf(stream), true
 	}
-	return e.Context.WaitValue(stream, e.endedAt(l.Op.Record), l.Op.Ticket)
+	return err
 }
 
 var errCaptured = fault.New(fault.Invalid,

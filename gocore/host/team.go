@@ -201,6 +201,9 @@ func (t *Team) Each(visit func(*task.Task)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, j := range t.oldestFirst() {
+		if j.task.Blocked == 0 && j.HasCallbacks() {
+			j.task.Blocked = task.Unseen
+		}
 		visit(&j.task)
 	}
 }

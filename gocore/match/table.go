@@ -49,8 +49,8 @@ type Member struct {
 	Bell shm.Bell // Rung after each store into the rank's host arena.
 	_    [15]uint32
 	// Abandon tells the rank's own kernels to give up.
-	Abandon atomic.Uint32
-	left    atomic.Uint32
+	Abandon  atomic.Uint32
+	presence atomic.Uint32
 
 	Waits Waits
 
@@ -127,11 +127,22 @@ func (p *Place) Load() (tag uint64, phase Phase) {
 // Reached reports whether the seat has got as far as phase with the operation that has tag.
 func (p *Place) Reached(tag uint64, phase Phase) bool { return p.State.Load() >= State(tag, phase) }
 
+const (
+	closing = 1 + iota
+	left
+)
+
+// StopSubmitting tells the peers that this rank will join no more operations.
+func (t *Table) StopSubmitting() { t.Member(t.Rank).presence.Store(closing) }
+
+// MaySubmit reports whether a rank has yet to call StopSubmitting or Leave.
+func (t *Table) MaySubmit(rank int) bool { return t.Member(rank).presence.Load() < closing }
+
 // Leave tells the peers that this rank will do no more.
-func (t *Table) Leave() { t.Member(t.Rank).left.Store(1) }
+func (t *Table) Leave() { t.Member(t.Rank).presence.Store(left) }
 
 // Left reports whether a rank has called Leave.
-func (t *Table) Left(rank int) bool { return t.Member(rank).left.Load() != 0 }
+func (t *Table) Left(rank int) bool { return t.Member(rank).presence.Load() == left }
 
 // Fail fails the communicator on every rank, unless it has failed already, and
 // returns the failure that stands.

@@ -23,9 +23,12 @@ type Task struct {
 	Slot  match.Slot
 	// Seen is when Diagnose first found the task pending. Submitting reads no clock.
 	Seen time.Time
-	// Blocked is the thread that has been waiting for the task for a while, or 0.
+	// Blocked is the thread that has been waiting for the task for a while, Unseen or 0.
 	Blocked int
 }
+
+// Unseen stands for a thread that may be waiting for a task's callback.
+const Unseen = -1
 
 // Prepare plans a call that has passed Check.
 func (t *Task) Prepare(library *plan.Library, layout *arena.Layout) error {
@@ -48,6 +51,16 @@ func (t *Task) Matched(table *match.Table) bool {
 		}
 	}
 	return true
+}
+
+// Hopeless reports whether some seat has not submitted the operation and never will.
+func (t *Task) Hopeless(table *match.Table) bool {
+	for seat := range int(t.Route.Seats) {
+		if !table.MaySubmit(t.Route.Rank(seat)) && !table.Submitted(t.Slot, seat) {
+			return true
+		}
+	}
+	return false
 }
 
 // Diagnose returns why the task will not finish, or nil if it still may. gone

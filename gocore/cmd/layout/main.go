@@ -36,7 +36,7 @@ var constants = []any{
 	"Records", abi.Records, "ActiveWords", abi.ActiveWords, "Threads", abi.Threads,
 	"FlagReport", abi.FlagReport, "FlagCaptured", abi.FlagCaptured, "FlagBuffered", abi.FlagBuffered,
 	"FlagFollowed", abi.FlagFollowed,
-	"FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
+	"FlagFirstInGraph", abi.FlagFirstInGraph, "FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
 	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,
 	"CompletionAbandoned", abi.CompletionAbandoned,

@@ -27,6 +27,8 @@ const (
 	FlagStreaming
 	// FlagFollowed: an operation on another stream may wait for this one.
 	FlagFollowed
+	// FlagFirstInGraph: a replay is held while Latest is set.
+	FlagFirstInGraph
 )
 
 // Bits of the word at Op.Abandon.
@@ -67,6 +69,8 @@ type Op struct {
 	// Spoiled is a word that is set once this rank has abandoned an operation of the
 	// communicator. No later one is offered, since its input may be that one's output.
 	Spoiled uint64
+	// Latest is a word that holds the ticket of the last uncaptured FlagFollowed operation, while it is queued.
+	Latest uint64
 	// The operation is held until the Record.Ended at After, unless that is 0, is AfterTicket.
 	After, AfterTicket uint64
 	Route              Route
