@@ -161,6 +161,48 @@ def test_collectives_in_callbacks_do_not_race_with_the_program(rank):
 
 
 @torch_ranks(2)
+def test_callbacks_of_different_calls_do_not_pair_up(rank):
+    """The two futures have the same number or key, and the ranks attach in opposite order."""
+    groups, works = [dist.new_group(), dist.new_group()], []
+
+    def in_its_own_group(n, x):
+        return dist.all_reduce(x, group=groups[n], async_op=True)
+
+    def under_one_key(_, x):
+        with dfccl.key("twice"):
+            return dist.all_reduce(x, async_op=True)
+
+    def again(done):
+        works.append(dist.all_reduce(done.value()[0], async_op=True))
+
+    for issue in (in_its_own_group, under_one_key):
+        xs = [mine(rank), 100 * mine(rank)]
+        futures = [issue(n, x).get_future() for n, x in enumerate(xs)]
+        for future in futures:
+            future.wait()
+        for future in [future.then(again) for future in futures[:: 1 - 2 * rank.index]]:
+            future.wait()
+        for work in works:
+            work.wait()
+        same(xs, [2 * SUM, 200 * SUM], issue.__name__)
+
+
+@torch_ranks(2)
+def test_a_callback_needs_a_key_to_reach_beyond_its_group(rank):
+    def keyed(_):
+        with dfccl.key("across"):
+            dist.all_reduce(x)
+
+    x, (alone, _) = mine(rank), dist.new_subgroups(1)
+    future = dist.all_reduce(x, group=alone, async_op=True).get_future()
+    with pytest.raises(RuntimeError, match=r"dfccl\.key"):
+        future.then(lambda _: dist.all_reduce(x)).wait()
+    future.then(keyed).wait()
+    rank.synchronize()
+    same(x, SUM)
+
+
+@torch_ranks(2)
 def test_dropped_tensors_live_until_the_operation_ends(rank):
     out = mine(rank, rows=8)
     if rank.index == 1:

@@ -99,6 +99,16 @@ def test_a_device_sync_between_groups_in_opposite_order(rank):
 
 
 @gpu_ranks(2)
+def test_destroy_waits_for_a_late_peer(rank):
+    x = values(rank.index, 1 << 20).to(rank.device)
+    rank.meet()
+    time.sleep(0.3 * rank.index)
+    dist.broadcast(x, 0, async_op=True)
+    dist.destroy_process_group()
+    same(x, values(0, 1 << 20))
+
+
+@gpu_ranks(2)
 def test_a_barrier_waits_for_every_stream(rank):
     torch.cuda._sleep(DELAY * rank.index)
     event = torch.cuda.current_stream().record_event()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from torch import Tensor
 from dfccl import _native
 from dfccl._errors import Error
 from dfccl._torch import tensors
+from dfccl._torch.callbacks import RUNNING, Origin
 from dfccl._torch.channel import Channel
 from dfccl._torch.errors import invalid, translated
 from dfccl._torch.pending import Pending
@@ -41,7 +44,11 @@ class Call:
         self._op = reduction[0] if reduction else None
         self._factor = reduction[1] if reduction else None
         self._key = None if paired else _native.key(None)
-        self._ordered = not paired and self._key is None
+        self._callback_key = None
+        if RUNNING and not paired and self._key is None:
+            origin = RUNNING.get(threading.get_ident())
+            self._callback_key = origin.next_key(channel.name, channel.members) if origin else None
+        self._ordered = not (paired or self._key or self._callback_key)
         self._operations: list[tuple[Any, ...]] = []
         self._targets: list[Tensor] = []
         self._copies: list[tuple[Tensor, Tensor]] = []
@@ -142,10 +149,10 @@ class Call:
         self._operations.append((kind, source, target, stream, peer, detail))
 
     def _submit(self, submit: Callable[..., Any], async_op: bool) -> list[Any]:
-        member, op = self._channel.member, self._op
+        member, op, key = self._channel.member, self._op, self._callback_key
         scale = 1.0 if isinstance(self._factor, Tensor) else self._factor
         return [
-            submit(member, kind, x, out, None, async_op, 0, stream, peer, op, scale, detail)
+            submit(member, kind, x, out, key, async_op, 0, stream, peer, op, scale, detail)
             for kind, x, out, stream, peer, detail in self._operations
         ]
 
@@ -197,7 +204,17 @@ class Call:
         pending = Pending(operations, buffers, self._copies, written, number, self._gpu)
         self._backlog.add(pending)
         channel.busy = True
-        return Work(self._name, [(pending, self._backlog)], list(results), self._key)
+        return Work(self._name, [(pending, self._backlog)], list(results), self._origin(number))
+
+    def _origin(self, number: int | None) -> Callable[[], Origin] | None:
+        """Return what names the call, should its future be asked for. A send has no name."""
+        if self._key is not None:
+            return functools.partial(self._channel.origin_of_key, self._key)
+        if number is not None:
+            return functools.partial(self._channel.origin, f"{self._device.type} call {number}")
+        if self._callback_key is not None:
+            return functools.partial(self._channel.origin, self._callback_key)
+        return None
 
 
 def _whole(parts: Sequence[Tensor]) -> Tensor | None:

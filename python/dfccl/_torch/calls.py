@@ -11,6 +11,7 @@ from dfccl import _native
 from dfccl._errors import Error, Status
 from dfccl._torch import barriers, collectives, options, sparse
 from dfccl._torch.call import Call, profiling
+from dfccl._torch.callbacks import RUNNING
 from dfccl._torch.channel import Channel
 from dfccl._torch.dynamo import untraced
 from dfccl._torch.errors import invalid, translated
@@ -34,7 +35,7 @@ class Calls(dist.ProcessGroup):
         channel = self._channel
         if (
             type(opts) is _AllreduceOptions
-            and not (opts.asyncOp or channel.busy or profiling())
+            and not (opts.asyncOp or channel.busy or RUNNING or profiling())
             and (op := UNSCALED.get(hash(opts.reduceOp)))
             and not (HAVE_CONFIG and opts.config is not None)
             and len(tensors) == 1

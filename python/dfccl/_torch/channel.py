@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
+
 from dfccl._communicator import Communicator
 from dfccl._torch.backlog import Backlog
+from dfccl._torch.callbacks import Origin
 from dfccl._torch.work import Work
 
 
 class Channel:
-    def __init__(self, communicator: Communicator) -> None:
+    def __init__(self, communicator: Communicator, name: str, members: Sequence[int]) -> None:
         self.communicator = communicator
+        self.name = name  # The same on every member, and no other group's.
+        self.members = frozenset(members)  # Global ranks.
+        self._futures: Counter[str] = Counter()  # By key.
         self.member = communicator._member
         self.rank, self.size = communicator.rank, communicator.size
         self.device = communicator.device
@@ -32,6 +39,13 @@ class Channel:
         host, gpu = self.host, self.gpu
         backlog = host.direct or host.copying or gpu.direct or gpu.copying
         return not backlog and self.coalesced is None
+
+    def origin(self, call: str) -> Origin:
+        return Origin(f"{call} of {self.name}", self.members)
+
+    def origin_of_key(self, key: str) -> Origin:
+        self._futures[key] += 1
+        return self.origin(f"future {self._futures[key]} with key {key}")
 
     def close(self) -> None:
         OPEN.discard(self)

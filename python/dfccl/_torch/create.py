@@ -23,14 +23,13 @@ def create(options: Any, pg_options: object, caller: Mapping[str, Any]) -> Group
         raise unsupported("enable_reconfigure")
     device_id: Any = caller.get("device_id")
     device = None
+    members = options.global_ranks_in_group or range(options.group_size)
     if _serves_cuda(str(caller.get("backend", "dfccl"))) and torch.cuda.is_available():
-        ranks = options.global_ranks_in_group
-        global_rank = ranks[options.group_rank] if ranks else options.group_rank
         on_gpu = device_id is not None and device_id.type == "cuda"
-        device = device_id.index if on_gpu else _choose_gpu(global_rank)
+        device = device_id.index if on_gpu else _choose_gpu(members[options.group_rank])
 
     patches.apply()
-    group = Group(options.store, options.group_rank, options.group_size, device, options.timeout)
+    group = Group(options.store, options.group_rank, members, device, options.timeout)
     group.bound_device_id = device_id
     return group
 

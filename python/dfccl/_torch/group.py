@@ -25,14 +25,20 @@ class Group(Calls):
     """It has no C++ backend, so nothing can run on another one by mistake."""
 
     def __init__(
-        self, store: dist.Store, rank: int, size: int, device: int | None, timeout: timedelta
+        self,
+        store: dist.Store,
+        rank: int,
+        members: Sequence[int],
+        device: int | None,
+        timeout: timedelta,
     ) -> None:
+        """`members` has the global rank of each of the group's ranks."""
         # In PyTorch 2.10, a subclass cannot use the constructor that takes the store.
-        super().__init__(rank, size)
-        self._store, self._timeout = store, timeout
+        super().__init__(rank, len(members))
+        self._store, self._members, self._timeout = store, members, timeout
         self._name = self._description = ""
         self._splits = 0
-        self._channel = Channel(meet(store, rank, size, device, timeout))
+        self._channel = Channel(*meet(store, rank, len(members), device, timeout), members)
 
     def getBackendName(self) -> str:
         return "dfccl"
@@ -97,7 +103,7 @@ class Group(Calls):
         child = Group(
             dist.PrefixStore(prefix, self._store),
             ranks.index(self._channel.rank),
-            len(ranks),
+            [self._members[rank] for rank in ranks],
             self._channel.device if on_gpu else None,
             timeout or self._timeout,
         )

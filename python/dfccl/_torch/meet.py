@@ -24,27 +24,29 @@ _PREFIX = "dfccl-"
 
 def meet(
     store: dist.Store, rank: int, size: int, device: int | None, timeout: timedelta
-) -> Communicator:
+) -> tuple[Communicator, str]:
+    """Return the communicator, and a name that is unique to it."""
     setting = os.environ.get("DFCCL_RENDEZVOUS", "").strip()
     directory = Path(setting) if os.path.isabs(setting) else None
     place = _place(directory)
     name = _lead(store, size, place, timeout) if rank == 0 else _follow(store, rank, place, timeout)
     try:
         with contextlib.ExitStack() as stack:
+            # Groups may form at the same time, so each has a directory of its own.
+            rendezvous = str(directory / name) if directory else name
             if directory:
-                # Groups may form at the same time, so each has a directory of its own.
-                name = str(directory / name)
-                _make_directory(name, stack)
-            return init(
+                _make_directory(rendezvous, stack)
+            communicator = init(
                 rank=rank,
                 size=size,
-                rendezvous=name,
+                rendezvous=rendezvous,
                 device="cpu" if device is None else device,
                 timeout=timeout,
                 in_order=True,
             )
     except Error as error:
         raise translated(error) from None
+    return communicator, name
 
 
 def _make_directory(path: str, stack: contextlib.ExitStack) -> None:

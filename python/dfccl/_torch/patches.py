@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from dfccl._torch import futures, sync
+from dfccl._torch import callbacks, sync
 from dfccl._torch.group import Group
 from dfccl._torch.work import Work
 
@@ -25,7 +25,7 @@ def apply() -> object:
         if hasattr(torch._C, name):
             _wrap(name, sync.covering_operations, torch._C)
     for name in ("then", "add_done_callback"):
-        _wrap(name, futures.keying, torch._C.Future)
+        _wrap(name, callbacks.keying, torch._C.Future)
     _wrap("monitored_barrier", _on_any_backend, dist.distributed_c10d, dist)
     _wrap("batch_isend_irecv", _as_one_work, dist.distributed_c10d, dist)
     _wrap("_set_forward_pass_work_handle", _keeping_the_work, dist.Reducer)

@@ -14,6 +14,7 @@ from torch.futures import Future
 from dfccl._errors import Error, Status
 from dfccl._torch import futures
 from dfccl._torch.backlog import Backlog
+from dfccl._torch.callbacks import ORIGINS, Origin
 from dfccl._torch.dynamo import untraced
 from dfccl._torch.errors import BackendError, invalid, translated, unsupported
 from dfccl._torch.pending import Pending
@@ -41,14 +42,14 @@ class Work(dist.Work):
         name: str,
         parts: Sequence[Part],
         results: list[Tensor],
-        key: str | None = None,
+        origin: Callable[[], Origin] | None = None,
         blocks_thread: bool = False,
     ) -> None:
         super().__init__()
         self._name = name
         self._parts = parts
         self._results = results
-        self._key = key
+        self._origin = origin
         self._blocks_thread = blocks_thread
         self._waited = False
         self._future: Future | None = None
@@ -57,7 +58,8 @@ class Work(dist.Work):
     def of_all(name: str, works: Sequence[Work], blocks_thread: bool = False) -> Work:
         parts = [part for work in works for part in work._parts]
         results = [result for work in works for result in work._results]
-        return Work(name, parts, results, works[0]._key if works else None, blocks_thread)
+        origin = next((work._origin for work in works if work._origin), None)
+        return Work(name, parts, results, origin, blocks_thread)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """As on NCCL, a timeout makes it block the thread. The operation outlives it."""
@@ -115,6 +117,8 @@ class Work(dist.Work):
     def get_future(self) -> Future:
         if self._future is None:
             self._future = self._new_future()
+            if self._origin:
+                ORIGINS[self._future] = self._origin()
         return self._future
 
     def _new_future(self) -> Future:
@@ -122,28 +126,18 @@ class Work(dist.Work):
         parts, results = self._parts, self._results
         pendings = [pending for pending, _ in parts]
         device = next((p.device for p in pendings if p.device is not None), None)
-        key = self._callback_key()
         # The host never sees a captured operation end. After a wait a stream is held already,
         # and DDP's reducer reads the value without waiting again.
         if self._waited or any(p.captured for p in pendings) or self._ended():
             with contextlib.suppress(BackendError):
                 self.wait()
-                return futures.completed(results, device, key)
+                return futures.completed(results, device)
 
         def result() -> list[Tensor]:
             _wait(parts, blocks_thread=False)
             return results
 
-        return futures.following(pendings, device, result, key)
-
-    def _callback_key(self) -> str | None:
-        """Return a name that every rank has for this call, unless it is between two ranks."""
-        if self._key is not None:
-            return f"after {self._key}"
-        for pending, _ in self._parts:
-            if pending.number is not None:
-                return f"after {'CPU' if pending.device is None else 'GPU'} call {pending.number}"
-        return None
+        return futures.following(pendings, device, result)
 
     def get_future_result(self) -> Future:
         raise unsupported("Work.get_future_result; use get_future")
