@@ -116,3 +116,14 @@ def test_close_spoils_no_capture(rank):
     rank.stream.synchronize()
     assert (y.read() == 1).all()
     graph.destroy()
+
+
+@ranks(2, on=DEVICES)
+def test_a_broadcast_that_nobody_takes_does_not_end_its_root(rank):
+    comm, x = rank.comm, ones(rank)
+    if rank.index == 0:
+        comm.broadcast(x.array, stream=rank.stream)
+    rank.meet()
+    comm.close()
+    rank.stream.synchronize()
+    assert (x.read() == 1).all()

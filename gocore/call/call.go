@@ -102,6 +102,11 @@ func (c *Call) Name(rank int) string {
 	}
 }
 
+// OnlyGives reports whether the call's own rank is none the worse if it never happens. c has passed Check.
+func (c *Call) OnlyGives(rank int) bool {
+	return c.Kind != plan.Barrier && c.Output == nil || c.Kind == plan.Broadcast && c.Peer == rank && c.Input == c.Output
+}
+
 // Request returns what the planner needs to know. c has passed Check.
 func (c *Call) Request() plan.Request {
 	size := uint64(c.Type.Size())

@@ -263,9 +263,14 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 func (en *entry) markAwaited() {
 	if !en.awaited && !en.Captured {
 		en.awaited = true
-		en.team.awaited++
+		if en.owesResult() {
+			en.team.awaited++
+		}
 	}
 }
+
+// owesResult reports whether a stream would go on with a wrong result if the entry were abandoned.
+func (en *entry) owesResult() bool { return en.awaited && !en.OnlyGives(en.team.table.Rank) }
 
 // retire ends a pending entry.
 func (e *Engine) retire(en *entry, err error) {
@@ -276,7 +281,7 @@ func (e *Engine) retire(en *entry, err error) {
 	if last := en.team.lastOf(en); *last == en {
 		*last = nil
 	}
-	if en.awaited {
+	if en.owesResult() {
 		en.team.awaited--
 		en.team.lost = en.team.lost || err != nil
 	}

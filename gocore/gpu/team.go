@@ -25,7 +25,7 @@ type Team struct {
 	// The rest is under the engine's lock.
 	last, lastCaptured *entry
 	pending            int
-	awaited            int   // Pending operations, other than captured ones, that a stream waits for.
+	awaited            int   // Pending operations, other than captured ones, whose result a stream waits for.
 	stopped            error // Set once.
 	// fatal is set if the program may not have heard of stopped, so that no stream may pass a failed operation.
 	fatal      bool
