@@ -53,6 +53,11 @@ def make_case(suite, rank, name):
             rank.meet()
             rank.progress()
 
+        def _run_uneven_inputs_test(self, *args, **kwargs):
+            """One case calls this hundreds of times, with ResNet-50 among its models."""
+            rank.progress()
+            super()._run_uneven_inputs_test(*args, **kwargs)
+
     case = Case(name)
     case.rank, case.file_name = rank.index, str(rank.directory / "store")
     return case
