@@ -17,6 +17,9 @@ from pathlib import Path
 from one_host import NCCL_LIBRARY, add_nccl_option, mps, nccl_variables
 from training import EXPERIMENTS, RANKS
 
+# Each rank's percentage of the GPU. In training, a rank keeps to its share as it would to its GPU.
+GPU_SHARE = {"all_reduce": 100, "resnet": 50, "gpt": 25}
+
 
 def positive(text: str) -> int:
     if int(text) < 1:
@@ -31,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add_nccl_option(parser)
     add("--only", action="append", choices=EXPERIMENTS, help="may be repeated (default: all)")
     add("--repetitions", type=positive, default=7, metavar="N", help="timed turns (default: 7)")
-    add("--timeout", type=positive, default=120, metavar="SECONDS", help="in all (default: 120)")
+    add("--timeout", type=positive, default=120, metavar="SECONDS", help="for each (default: 120)")
     add("--cpu", action="store_true", help="try the program out: tiny models, against gloo")
     return parser.parse_args()
 
@@ -59,6 +62,21 @@ def stop(rank: subprocess.Popen[bytes]) -> None:
         rank.kill()
 
 
+def run(name: str, env: dict[str, str], arguments: argparse.Namespace) -> str | None:
+    """Run one experiment in processes of its own, and return what went wrong."""
+    env = {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(GPU_SHARE[name])} | env
+    with contextlib.ExitStack() as stack:
+        store = Path(stack.enter_context(tempfile.TemporaryDirectory()), "store")
+        device = "cpu" if arguments.cpu else "cuda:0"
+        settings = [str(store), device, str(arguments.repetitions), name]
+        ranks = []
+        for index in range(RANKS):
+            command = [sys.executable, "-u", "-m", "training.rank", str(index), *settings]
+            ranks.append(subprocess.Popen(command, env=env))
+            stack.callback(stop, ranks[-1])
+        return supervise(ranks, arguments.timeout)
+
+
 def main() -> str | None:
     arguments = parse_arguments()
     # Unwinding stops the ranks and the MPS daemon.
@@ -74,20 +92,10 @@ def main() -> str | None:
             env |= nccl_variables(sharing=True)
             if arguments.nccl:
                 env["LD_PRELOAD"] = str(arguments.nccl / NCCL_LIBRARY)
-        store = Path(stack.enter_context(tempfile.TemporaryDirectory()), "store")
-        device = "cpu" if arguments.cpu else "cuda:0"
-        settings = [
-            str(store),
-            device,
-            str(arguments.repetitions),
-            *(arguments.only or EXPERIMENTS),
-        ]
-        ranks = []
-        for index in range(RANKS):
-            command = [sys.executable, "-u", "-m", "training.rank", str(index), *settings]
-            ranks.append(subprocess.Popen(command, env=env))
-            stack.callback(stop, ranks[-1])
-        return supervise(ranks, arguments.timeout)
+        for name in arguments.only or EXPERIMENTS:
+            if problem := run(name, env, arguments):
+                return problem
+    return None
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 PAIR = [0, 1]
-TIMEOUT = timedelta(seconds=60)
+TIMEOUT = timedelta(seconds=20)
 STEPS_PER_TURN = 5
 # Of the first loss. Some of PyTorch's kernels round differently from run to run.
 LOSS_TOLERANCE = 0.01

@@ -5,7 +5,6 @@ import faulthandler
 import importlib
 import signal
 import sys
-import time
 
 import torch
 import torch.distributed as dist
@@ -32,18 +31,15 @@ def describe(bench: Bench) -> str:
     )
 
 
-def main(index: str, store: str, device: str, repetitions: str, *experiments: str) -> None:
+def main(index: str, store: str, device: str, repetitions: str, name: str) -> None:
     faulthandler.register(signal.SIGTERM, chain=True)
     bench = Bench(torch.device(device), int(repetitions))
     if bench.on_gpu:
         torch.cuda.set_device(bench.device)
     dist.init_process_group("gloo", f"file://{store}", rank=int(index), world_size=RANKS)
     say(describe(bench))
-    for name in experiments:
-        start = time.monotonic()
-        importlib.import_module(f"training.{name}").run(bench)
-        dist.barrier()
-        say(f"  ({time.monotonic() - start:.0f} s)")
+    importlib.import_module(f"training.{name}").run(bench)
+    dist.barrier()
     dist.destroy_process_group()
     if bench.failures:
         sys.exit("\n".join(bench.failures))

@@ -48,7 +48,7 @@ def make_model(bench: Bench) -> nn.Module:
 
 def make_batch(bench: Bench) -> Batch:
     """Return this rank's one batch, which the model learns by heart."""
-    count, side = (64, 224) if bench.on_gpu else (4, 8)
+    count, side = (32, 224) if bench.on_gpu else (4, 8)
     torch.manual_seed(1 + dist.get_rank())
     images = torch.randn(count, 3, side, side, device=bench.device)
     labels = torch.randint(1000, (count,), device=bench.device)
@@ -75,8 +75,8 @@ def run(bench: Bench) -> None:
     judges = new_group("gloo", PAIR)
     if dist.get_rank() not in PAIR:
         return
-    # Training would amplify any difference in rounding.
-    torch.backends.cudnn.deterministic = True
+    # NCCL hangs beside cuDNN's convolutions when its ranks share a GPU.
+    torch.backends.cudnn.enabled = False
     original, batch = make_model(bench), make_batch(bench)
     say(f"\nResNet under DDP on 2 ranks, bfloat16, {list(batch[0].shape)} per rank")
 

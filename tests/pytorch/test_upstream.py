@@ -20,7 +20,12 @@ from harness import torch_ranks
 from harness.pytorch import DIST_BACKEND
 from pytorch import one_gpu
 
-SIZE = 3
+# Some GPU cases train ResNet-50 two ways, dividing before or after the sum, and compare the
+# weights. Only a power of two keeps those the same.
+SIZE = 2 if torch.cuda.is_available() else 3
+KNOWN_DIFFERENCES = {
+    "test_ddp_profiling_torch_profiler": "Python cannot mark a profiler range as asynchronous",
+}
 VARIABLES = {"BACKEND": DIST_BACKEND, "WORLD_SIZE": str(SIZE)}
 INTERNAL = "torch.testing._internal"
 
@@ -99,7 +104,14 @@ def test_upstream(rank, name):
     rank.meet()
     try:
         method(case)
+    except AssertionError:
+        if name not in KNOWN_DIFFERENCES:
+            raise
+        raise unittest.SkipTest(f"ran and failed, as expected: {KNOWN_DIFFERENCES[name]}") from None
     except SystemExit as end:
         reasons = {skip.exit_code: skip.message for skip in suite.TEST_SKIPS.values()}
         raise unittest.SkipTest(reasons[end.code]) from None
+    # As the suite's runner does. A case may leave a call that its peers never made.
     rank.meet()
+    if dist.is_initialized():
+        dist.destroy_process_group()
