@@ -124,14 +124,6 @@ func (e *Engine) pinFresh(bytes uint64) (unsafe.Pointer, cuda.Ptr, error) {
 	return region.At(0), at, nil
 }
 
-// narrowThreads is the block size of a launch that mostly polls. Many such blocks fit on one SM.
-const narrowThreads = 128
-
-func (e *Engine) launch(l *abi.Launch, role uint64, blocks, threads int, stream cuda.Stream) error {
-	l.Scheduler, l.Mailbox, l.Role = uint64(e.scheduler), uint64(e.mailboxAt), role
-	return e.Context.Launch(e.kernel, blocks, threads, stream, unsafe.Pointer(l), e.overlaps && role != abi.RoleDaemon)
-}
-
 // Stats returns the counters.
 func (e *Engine) Stats() Stats {
 	e.mu.Lock()

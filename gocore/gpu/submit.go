@@ -2,89 +2,14 @@ package gpu
 
 import (
 	"sync/atomic"
-	"unsafe"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
 
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu/abi"
-	"dfccl/gocore/match"
-	"dfccl/gocore/plan"
 	"dfccl/gocore/task"
 )
-
-// entry is the host's side of a record.
-type entry struct {
-	task.Task
-	team     *Team
-	work     *Work // Nil for a blocking call.
-	op       abi.Op
-	extents  extentTable
-	graph    *cuda.GraphLife // If captured.
-	awaited  bool
-	spinners []spinner // The streams that have a kernel waiting for it.
-	// holds is the latest stream to be ordered behind it, if holdsOne.
-	holds    spinner
-	holdsOne bool
-	// after is the place of the operation that it is held behind, or nil.
-	after        *match.Place
-	afterTag     uint64
-	firstInGraph bool
-	at           int // In Engine.pending.
-	record       uint16
-}
-
-func (en *entry) place() *match.Place { return en.team.table.Place(en.Slot.Index, int(en.Route.Seat)) }
-
-// replay returns the tag of a captured entry's latest replay, and whether that is under way.
-func (en *entry) replay() (uint64, bool) {
-	tag, phase := en.place().Load()
-	return tag, tag >= en.op.FirstTag && phase <= match.Queued
-}
-
-// Classify settles where a call's buffers are, and refuses any that are not there.
-func (t *Team) Classify(c *call.Call) error {
-	context := t.engine.Context
-	in, out := context.Inspect(cuda.Ptr(uintptr(c.Input)), cuda.Ptr(uintptr(c.Output)))
-	if c.Memory == call.Auto {
-		c.Memory = call.Host
-		if in.Kind >= cuda.OnDevice || out.Kind >= cuda.OnDevice {
-			c.Memory = call.Device
-		}
-	}
-	if c.Memory == call.Device && c.Stream != call.NoStream {
-		var err error
-		if c.Capture, c.Captured, err = context.Capture(cuda.Stream(c.Stream)); err != nil {
-			return c.Refuse(fault.Invalid, "the stream cannot be used: %v", err)
-		}
-		if !c.Captured {
-			c.Capture = 0
-		}
-	}
-	if err := t.checkBuffer(c, "input", in, c.Input, c.InputBytes); err != nil {
-		return err
-	}
-	return t.checkBuffer(c, "output", out, c.Output, c.OutputBytes)
-}
-
-func (t *Team) checkBuffer(c *call.Call, name string, p cuda.Pointer, address unsafe.Pointer, bytes uint64) error {
-	room, ordinal := uint64(p.Start)+p.Size-uint64(uintptr(address)), t.engine.Context.Ordinal
-	switch {
-	case bytes == 0:
-		return nil
-	case p.Kind == cuda.OnDevice && c.Memory == call.Host:
-		return c.Refuse(fault.Invalid, "the %s is on GPU %d, but the operation is on host memory", name, p.Ordinal)
-	case p.Kind == cuda.OnDevice && p.Ordinal != ordinal:
-		return c.Refuse(fault.Invalid, "the %s is on GPU %d, but the communicator is on GPU %d", name, p.Ordinal, ordinal)
-	case p.Kind == cuda.Pageable && c.Memory == call.Device && !c.Captured:
-		// A graph's own allocations are unknown to CUDA until it runs.
-		return c.Refuse(fault.Invalid, "the %s is in host memory, but the operation is on GPU %d", name, ordinal)
-	case p.Kind >= cuda.OnDevice && p.Size > 0 && bytes > room:
-		return c.Refuse(fault.Invalid, "the %s needs %d bytes, but its allocation ends after %d", name, bytes, room)
-	}
-	return nil
-}
 
 // Run orders an operation on its stream, and the stream behind it.
 func (t *Team) Run(op *task.Task) error { return t.submit(op, nil) }
@@ -142,39 +67,6 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 		return w.order(stream)
 	}
 	return nil
-}
-
-func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
-	if l.Op.Flags&abi.FlagCaptured != 0 {
-		if err := e.launch(l, abi.RoleSettle, 1, narrowThreads, stream); err != nil {
-			return err
-		}
-	}
-	if l.Op.Eager.Program == 0 {
-		return e.launch(l, abi.RolePost, 1, narrowThreads, stream)
-	}
-	return e.launch(l, abi.RolePost, 1, threadsFor(&l.Op), stream)
-}
-
-// threadsFor gives a small operation no more warps than it has rows for, since idle ones
-// still take issue slots.
-func threadsFor(op *abi.Op) int {
-	if op.Eager.Program == 0 {
-		return abi.Threads
-	}
-	rows := int(op.Eager.Chunk/plan.Row) * int(max(1, op.Route.Seats-1))
-	return min(max(narrowThreads, 32*rows), abi.Threads)
-}
-
-// launchBlocking holds a stream until the operation has ended. Behind a gate, a
-// large operation waits on one block and then runs on all.
-func (e *Engine) launchBlocking(l *abi.Launch, gate, role, volume uint64, stream cuda.Stream) error {
-	if volume >= gateVolume {
-		if err := e.launch(l, gate, 1, narrowThreads, stream); err != nil {
-			return err
-		}
-	}
-	return e.launch(l, role, int(l.Op.Lanes), threadsFor(&l.Op), stream)
 }
 
 // reserve takes a record and, for a blocking call, says whether one launch can both start it and wait.
@@ -258,42 +150,4 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 	atomic.StoreUint32(&e.mailbox.Submitted, next+1)
 	e.rouseDaemon(en.Plan.Lanes)
 	return nil
-}
-
-func (en *entry) markAwaited() {
-	if !en.awaited && !en.Captured {
-		en.awaited = true
-		if en.owesResult() {
-			en.team.awaited++
-		}
-	}
-}
-
-// owesResult reports whether a stream would go on with a wrong result if the entry were abandoned.
-func (en *entry) owesResult() bool { return en.awaited && !en.OnlyGives(en.team.table.Rank) }
-
-// retire ends a pending entry.
-func (e *Engine) retire(en *entry, err error) {
-	last := e.pending[len(e.pending)-1]
-	e.pending[en.at], last.at = last, en.at
-	e.pending = e.pending[:len(e.pending)-1]
-	en.team.pending--
-	if last := en.team.lastOf(en); *last == en {
-		*last = nil
-	}
-	if en.owesResult() {
-		en.team.awaited--
-		en.team.lost = en.team.lost || err != nil
-	}
-	if en.work != nil {
-		en.work.End(err)
-	}
-	e.recycle(en)
-}
-
-func (e *Engine) recycle(en *entry) {
-	e.extents.put(en.extents)
-	e.spinners.dismiss(en)
-	en.team, en.work, en.graph, en.extents, en.awaited, en.holdsOne = nil, nil, nil, extentTable{}, false, false
-	e.spare = append(e.spare, en)
 }
