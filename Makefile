@@ -30,8 +30,9 @@ TORCH_TESTS := $(TORCH_VERSIONS:%=test-torch-%)
 GOLANGCI_VERSION := v2.16.0
 GOLANGCI := build/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
+# The *_amd64.h files are macros for Go's assembler.
 C_SOURCES = $(shell find $(wildcard benchmarks capi cuda gocore python tests) \
-	-regextype posix-extended -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)')
+	-regextype posix-extended -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)' -not -name '*_amd64.h')
 
 .PHONY: demo test install wheel kernels lint lint-go lint-python lint-c format tools \
 	test-go test-c test-python test-torch $(TORCH_TESTS) $(TORCH_ENVS) emulator clean

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kAlignment = 256;
 
 // An allocation ends as near to its guard page as its alignment allows.
-CUresult allocate(CUdeviceptr* address, size_t size, Kind kind) {
+CUresult allocate(CUdeviceptr *address, size_t size, Kind kind) {
   if (size == 0) return CUDA_ERROR_INVALID_VALUE;
   if (size > free_memory(current_device())) return CUDA_ERROR_OUT_OF_MEMORY;
   size_t whole = round_up(size, kPage);
@@ -70,17 +70,17 @@ CUresult drain_and_free(CUdeviceptr start, std::initializer_list<Kind> kinds) {
 
 extern "C" {
 
-CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t size) {
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
   TRY(unsafe_call());
   return allocate(address, size, Kind::kDevice);
 }
 
-CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned) {
   TRY(unsafe_call());
   return allocate(address, size, Kind::kManaged);
 }
 
-CUresult cuMemAllocHost_v2(void** memory, size_t size) {
+CUresult cuMemAllocHost_v2(void **memory, size_t size) {
   TRY(unsafe_call());
   CUdeviceptr address;
   TRY(allocate(&address, size, Kind::kHost));
@@ -92,9 +92,9 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
   return drain_and_free(address, {Kind::kDevice, Kind::kManaged});
 }
 
-CUresult cuMemFreeHost(void* memory) { return drain_and_free(address_of(memory), {Kind::kHost}); }
+CUresult cuMemFreeHost(void *memory) { return drain_and_free(address_of(memory), {Kind::kHost}); }
 
-CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream stream) {
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
   TRY(need_context());
   if (!is_capturing(stream)) return allocate(address, size, Kind::kDevice);
   TRY(allocate(address, size, Kind::kUnlaunched));
@@ -112,7 +112,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
       stream, {kCopies, [=](unsigned) { std::memset(bytes_at(range.start), kJunk, range.size); }});
 }
 
-CUresult cuMemHostRegister_v2(void* memory, size_t size, unsigned) {
+CUresult cuMemHostRegister_v2(void *memory, size_t size, unsigned) {
   TRY(unsafe_call());
   if (!memory || size == 0) return CUDA_ERROR_INVALID_VALUE;
   Range range{address_of(memory), size};
@@ -120,13 +120,13 @@ CUresult cuMemHostRegister_v2(void* memory, size_t size, unsigned) {
   return added ? 0 : CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
 }
 
-CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* address, void* memory, unsigned) {
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *memory, unsigned) {
   TRY(need_context());
   *address = address_of(memory);
   return region_at(*address) ? 0 : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemHostUnregister(void* memory) {
+CUresult cuMemHostUnregister(void *memory) {
   TRY(unsafe_call());
   if (!allocation_at(address_of(memory), {Kind::kRegistered})) {
     return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;

@@ -23,26 +23,26 @@ enum {
 };
 
 #define TEST_FUNCTIONS(X)                                                                   \
-  X(cuDeviceGet, CUdevice*, int)                                                            \
+  X(cuDeviceGet, CUdevice *, int)                                                           \
   X(cuCtxSetCurrent, CUcontext)                                                             \
-  X(cuStreamCreate, CUstream*, unsigned)                                                    \
+  X(cuStreamCreate, CUstream *, unsigned)                                                   \
   X(cuStreamDestroy_v2, CUstream)                                                           \
   X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-    unsigned, CUstream, void**, void**)                                                     \
-  X(cuLaunchHostFunc, CUstream, CUhostFn, void*)                                            \
-  X(cuMemAllocAsync, CUdeviceptr*, size_t, CUstream)                                        \
+    unsigned, CUstream, void **, void **)                                                   \
+  X(cuLaunchHostFunc, CUstream, CUhostFn, void *)                                           \
+  X(cuMemAllocAsync, CUdeviceptr *, size_t, CUstream)                                       \
   X(cuMemFreeAsync, CUdeviceptr, CUstream)                                                  \
-  X(cuMemAllocManaged, CUdeviceptr*, size_t, unsigned)                                      \
-  X(cuMemAllocHost_v2, void**, size_t)                                                      \
-  X(cuMemFreeHost, void*)                                                                   \
-  X(cuMemGetInfo_v2, size_t*, size_t*)                                                      \
-  X(cuMemcpyHtoD_v2, CUdeviceptr, const void*, size_t)                                      \
-  X(cuMemcpyDtoH_v2, void*, CUdeviceptr, size_t)                                            \
+  X(cuMemAllocManaged, CUdeviceptr *, size_t, unsigned)                                     \
+  X(cuMemAllocHost_v2, void **, size_t)                                                     \
+  X(cuMemFreeHost, void *)                                                                  \
+  X(cuMemGetInfo_v2, size_t *, size_t *)                                                    \
+  X(cuMemcpyHtoD_v2, CUdeviceptr, const void *, size_t)                                     \
+  X(cuMemcpyDtoH_v2, void *, CUdeviceptr, size_t)                                           \
   X(cuMemcpyDtoD_v2, CUdeviceptr, CUdeviceptr, size_t)                                      \
   X(cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                       \
   X(cuStreamBeginCapture_v2, CUstream, int)                                                 \
-  X(cuStreamEndCapture, CUstream, CUgraph*)                                                 \
-  X(cuGraphInstantiateWithFlags, CUgraphExec*, CUgraph, uint64_t)                           \
+  X(cuStreamEndCapture, CUstream, CUgraph *)                                                \
+  X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, uint64_t)                          \
   X(cuGraphLaunch, CUgraphExec, CUstream)                                                   \
   X(cuGraphExecDestroy, CUgraphExec)                                                        \
   X(cuGraphDestroy, CUgraph)

@@ -17,9 +17,9 @@ struct Position {
 // That of the fiber which is running.
 extern __thread Position position;
 
-using Entry = void (*)(const void* argument);
+using Entry = void (*)(const void *argument);
 
-void run_block(Entry entry, const void* argument, unsigned block, unsigned blocks,
+void run_block(Entry entry, const void *argument, unsigned block, unsigned blocks,
                unsigned threads);
 
 struct Votes {

@@ -16,10 +16,10 @@ constexpr CUcontext kFirstContext = 0xc0de00;
 std::atomic<bool> initialised;
 thread_local std::vector<CUcontext> context_stack;
 
-int setting(const char* name, int fallback, int least) {
-  const char* text = getenv(name);
+int setting(const char *name, int fallback, int least) {
+  const char *text = getenv(name);
   if (!text || !*text) return fallback;
-  char* end;
+  char *end;
   long value = strtol(text, &end, 10);
   if (*end || value < least || value > 255) fatal("%s must be from %d to 255", name, least);
   return value;
@@ -27,7 +27,7 @@ int setting(const char* name, int fallback, int least) {
 
 std::vector<int> visible_devices(int count) {
   std::vector<int> devices;
-  if (const char* text = getenv("CUDA_VISIBLE_DEVICES")) {
+  if (const char *text = getenv("CUDA_VISIBLE_DEVICES")) {
     std::istringstream list(text);
     for (int id; list >> id && id >= 0 && id < count; list.ignore()) devices.push_back(id);
   } else {
@@ -45,8 +45,8 @@ CUresult check_context(CUcontext context) {
 
 }  // namespace
 
-const Settings& settings() {
-  static const Settings* parsed = new Settings{
+const Settings &settings() {
+  static const Settings *parsed = new Settings{
       visible_devices(setting("CUDA_EMULATOR_DEVICES", 1, 0)),
       setting("CUDA_EMULATOR_RESIDENT_BLOCKS", 4, 1),
       setting("CUDA_EMULATOR_PEER_ACCESS", 1, 0) != 0,
@@ -65,7 +65,7 @@ CUresult need_context() { return check_context(context_stack.empty() ? 0 : conte
 
 CUdevice current_device() { return context_stack.back() - kFirstContext; }
 
-void fatal(const char* format, ...) {
+void fatal(const char *format, ...) {
   char text[256];
   va_list args;
   va_start(args, format);
@@ -87,12 +87,12 @@ CUresult cuInit(unsigned) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDriverGetVersion(int* version) {
+CUresult cuDriverGetVersion(int *version) {
   *version = 12090;
   return CUDA_SUCCESS;
 }
 
-CUresult cuGetErrorName(CUresult code, const char** name) {
+CUresult cuGetErrorName(CUresult code, const char **name) {
 #define NAME(error) \
   case error:       \
     *name = #error; \
@@ -121,41 +121,41 @@ CUresult cuGetErrorName(CUresult code, const char** name) {
   return CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuGetErrorString(CUresult, const char** text) {
+CUresult cuGetErrorString(CUresult, const char **text) {
   *text = "emulated";
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetCount(int* count) {
+CUresult cuDeviceGetCount(int *count) {
   TRY(check_initialised());
   *count = settings().devices.size();
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   *device = ordinal;
   return check_device(ordinal);
 }
 
-CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
   snprintf(name, size, "emulated GPU");
   return check_device(device);
 }
 
-CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
   TRY(check_device(device));
   *uuid = {"emulated GPU"};
   uuid->bytes[15] = settings().devices[device];
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetPCIBusId(char* id, int size, CUdevice device) {
+CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) {
   TRY(check_device(device));
   snprintf(id, size, "0000:%02X:00.0", settings().devices[device] + 1);
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int* value, int attribute, CUdevice device) {
+CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
   TRY(check_device(device));
   const int known[][2] = {{CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 8},
                           {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
@@ -169,23 +169,23 @@ CUresult cuDeviceGetAttribute(int* value, int attribute, CUdevice device) {
   return CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
   TRY(check_device(device));
   *can = device != peer && settings().peer_access;
   return check_device(peer);
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   *context = kFirstContext + device;
   return check_device(device);
 }
 
-CUresult cuCtxGetCurrent(CUcontext* context) {
+CUresult cuCtxGetCurrent(CUcontext *context) {
   *context = context_stack.empty() ? 0 : context_stack.back();
   return check_initialised();
 }
 
-CUresult cuCtxGetDevice(CUdevice* device) {
+CUresult cuCtxGetDevice(CUdevice *device) {
   TRY(need_context());
   *device = current_device();
   return CUDA_SUCCESS;
@@ -197,7 +197,7 @@ CUresult cuCtxPushCurrent_v2(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxPopCurrent_v2(CUcontext* context) {
+CUresult cuCtxPopCurrent_v2(CUcontext *context) {
   TRY(need_context());
   if (context) *context = context_stack.back();
   context_stack.pop_back();

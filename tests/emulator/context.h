@@ -17,7 +17,7 @@ struct Settings {
   bool one_queue;
 };
 
-const Settings& settings();
+const Settings &settings();
 
 CUresult check_device(CUdevice device);
 
@@ -28,12 +28,12 @@ CUresult need_context();
 CUdevice current_device();
 
 // For what a real GPU would answer with undefined behaviour.
-[[noreturn]] void fatal(const char* format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void fatal(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 // State that is never destroyed, since kernels may still run while the process exits.
 template <typename T>
-T& immortal() {
-  static T* state = new T;
+T &immortal() {
+  static T *state = new T;
   return *state;
 }
 

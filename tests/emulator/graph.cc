@@ -10,15 +10,15 @@ namespace {
 using UserObject = std::shared_ptr<void>;
 
 template <typename T>
-T* from_handle(uintptr_t handle) {
-  return reinterpret_cast<T*>(handle);
+T *from_handle(uintptr_t handle) {
+  return reinterpret_cast<T *>(handle);
 }
 
 }  // namespace
 
 extern "C" {
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uint64_t) {
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uint64_t) {
   TRY(need_context());
   if (!graph) return CUDA_ERROR_INVALID_VALUE;
   *executable = reinterpret_cast<CUgraphExec>(new Graph(*from_handle<Graph>(graph)));
@@ -27,7 +27,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uin
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   TRY(need_context());
-  const Graph* graph = from_handle<Graph>(executable);
+  const Graph *graph = from_handle<Graph>(executable);
   if (!graph || graph->device != current_device()) return CUDA_ERROR_INVALID_VALUE;
   if (is_capturing(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   auto objects = std::make_shared<std::vector<UserObject>>(graph->user_objects);
@@ -48,7 +48,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) { return cuGraphDestroy(executable); }
 
-CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned count,
+CUresult cuUserObjectCreate(CUuserObject *object, void *data, CUhostFn destroy, unsigned count,
                             unsigned flags) {
   if (count != 1 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) return CUDA_ERROR_INVALID_VALUE;
   *object = reinterpret_cast<CUuserObject>(new UserObject(data, destroy));

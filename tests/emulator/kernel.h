@@ -15,11 +15,11 @@ struct Kernel {
 };
 
 // For static initialisers.
-bool add_kernel(const char* name, Kernel kernel);
+bool add_kernel(const char *name, Kernel kernel);
 
 template <typename Argument, void (*kFunction)(Argument)>
-bool add_kernel(const char* name) {
-  Entry entry = [](const void* argument) { kFunction(*static_cast<const Argument*>(argument)); };
+bool add_kernel(const char *name) {
+  Entry entry = [](const void *argument) { kFunction(*static_cast<const Argument *>(argument)); };
   return add_kernel(name, {entry, sizeof(Argument)});
 }
 

@@ -15,25 +15,25 @@ struct Regions {
   std::map<CUdeviceptr, Region> by_start;
 };
 
-Regions& regions = immortal<Regions>();
+Regions &regions = immortal<Regions>();
 
-Region* overlapping(CUdeviceptr start, size_t size) {
+Region *overlapping(CUdeviceptr start, size_t size) {
   auto after = regions.by_start.upper_bound(start + size - 1);
   if (after == regions.by_start.begin()) return nullptr;
-  Region& region = std::prev(after)->second;
+  Region &region = std::prev(after)->second;
   return region.start + region.size > start ? &region : nullptr;
 }
 
 bool on_host(Kind kind) { return kind == Kind::kHost || kind == Kind::kRegistered; }
 
 template <typename T>
-void put(void* to, T value) {
-  *static_cast<T*>(to) = value;
+void put(void *to, T value) {
+  *static_cast<T *>(to) = value;
 }
 
 }  // namespace
 
-bool add_region(const Region& region) {
+bool add_region(const Region &region) {
   std::lock_guard lock(regions.mutex);
   if (overlapping(region.start, region.size)) return false;
   regions.by_start[region.start] = region;
@@ -47,12 +47,12 @@ void remove_region(CUdeviceptr start) {
 
 void set_kind(CUdeviceptr start, Kind kind) {
   std::lock_guard lock(regions.mutex);
-  if (Region* region = overlapping(start, 1)) region->kind = kind;
+  if (Region *region = overlapping(start, 1)) region->kind = kind;
 }
 
 std::optional<Region> region_at(CUdeviceptr address) {
   std::lock_guard lock(regions.mutex);
-  if (Region* region = overlapping(address, 1)) return *region;
+  if (Region *region = overlapping(address, 1)) return *region;
   return std::nullopt;
 }
 
@@ -67,7 +67,7 @@ bool is_mapped(CUdeviceptr start, size_t size) {
 size_t free_memory(CUdevice device) {
   std::lock_guard lock(regions.mutex);
   size_t used = 0;
-  for (const auto& [start, region] : regions.by_start) {
+  for (const auto &[start, region] : regions.by_start) {
     if (region.device == device && !on_host(region.kind)) used += region.size;
   }
   return kDeviceMemory - std::min(used, kDeviceMemory);
@@ -76,7 +76,7 @@ size_t free_memory(CUdevice device) {
 CUdeviceptr reserve_guarded(size_t size, size_t alignment) {
   size_t padded = size + alignment + kPage;
   if (padded < size) return 0;
-  void* memory = mmap(nullptr, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *memory = mmap(nullptr, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return 0;
   CUdeviceptr base = address_of(memory), start = round_up(base + kPage, alignment);
   CUdeviceptr end = start + size + kPage;
@@ -95,14 +95,14 @@ using namespace emulator;
 
 extern "C" {
 
-CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
   TRY(need_context());
   if (free) *free = free_memory(current_device());
   if (total) *total = kDeviceMemory;
   return CUDA_SUCCESS;
 }
 
-CUresult cuPointerGetAttributes(unsigned count, int* attributes, void** values,
+CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
                                 CUdeviceptr address) {
   auto region = region_at(address);
   if (region && region->kind == Kind::kUnlaunched) region.reset();

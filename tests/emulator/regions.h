@@ -33,7 +33,7 @@ struct Region : Range {
 };
 
 // Fails if it overlaps another.
-bool add_region(const Region& region);
+bool add_region(const Region &region);
 void remove_region(CUdeviceptr start);
 void set_kind(CUdeviceptr start, Kind kind);
 std::optional<Region> region_at(CUdeviceptr address);
@@ -48,8 +48,8 @@ size_t free_memory(CUdevice device);
 CUdeviceptr reserve_guarded(size_t size, size_t alignment);
 void release_guarded(CUdeviceptr start, size_t size);
 
-inline char* bytes_at(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
-inline CUdeviceptr address_of(const void* memory) { return reinterpret_cast<CUdeviceptr>(memory); }
+inline char *bytes_at(CUdeviceptr address) { return reinterpret_cast<char *>(address); }
+inline CUdeviceptr address_of(const void *memory) { return reinterpret_cast<CUdeviceptr>(memory); }
 inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
 }  // namespace emulator

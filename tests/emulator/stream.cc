@@ -17,7 +17,7 @@ constexpr int kHighestPriority = -5;
 struct Stream {
   CUdevice device;
   Ordering ordering;
-  Queue* queue;
+  Queue *queue;
 };
 
 struct Capture {
@@ -40,7 +40,7 @@ struct Streams {
 
 using Lock = std::unique_lock<std::mutex>;
 
-Streams& streams = immortal<Streams>();
+Streams &streams = immortal<Streams>();
 thread_local std::map<CUdevice, Stream> per_thread;
 thread_local int capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
@@ -48,7 +48,7 @@ Stream new_stream(Ordering ordering, int priority) {
   return {current_device(), ordering, new_queue(current_device(), ordering, priority)};
 }
 
-CUresult find(CUstream handle, Stream* stream) {
+CUresult find(CUstream handle, Stream *stream) {
   if (handle > kPerThreadHandle) {
     auto found = streams.created.find(handle);
     if (found == streams.created.end()) return CUDA_ERROR_INVALID_HANDLE;
@@ -57,21 +57,21 @@ CUresult find(CUstream handle, Stream* stream) {
   }
   TRY(need_context());
   bool legacy = handle <= kLegacyHandle;
-  Stream& implicit = (legacy ? streams.legacy : per_thread)[current_device()];
+  Stream &implicit = (legacy ? streams.legacy : per_thread)[current_device()];
   if (!implicit.queue) implicit = new_stream(legacy ? Ordering::kLegacy : Ordering::kBlocking, 0);
   *stream = implicit;
   return CUDA_SUCCESS;
 }
 
-Capture* capture_of(const Stream& stream) {
-  for (Capture& capture : streams.captures) {
+Capture *capture_of(const Stream &stream) {
+  for (Capture &capture : streams.captures) {
     if (capture.stream.queue == stream.queue) return &capture;
   }
   return nullptr;
 }
 
 // Whether using a stream would implicitly wait for a capture.
-bool entangled(const Stream& stream, const Capture& capture) {
+bool entangled(const Stream &stream, const Capture &capture) {
   return stream.ordering == Ordering::kLegacy && capture.stream.ordering == Ordering::kBlocking &&
          stream.device == capture.stream.device;
 }
@@ -79,7 +79,7 @@ bool entangled(const Stream& stream, const Capture& capture) {
 template <typename Conflicts>
 CUresult ruin_captures(CUresult error, Conflicts conflicts) {
   CUresult result = CUDA_SUCCESS;
-  for (Capture& capture : streams.captures) {
+  for (Capture &capture : streams.captures) {
     if (!conflicts(capture)) continue;
     capture.ruined = true;
     result = error;
@@ -87,13 +87,13 @@ CUresult ruin_captures(CUresult error, Conflicts conflicts) {
   return result;
 }
 
-CUresult use(CUstream handle, Stream* stream) {
+CUresult use(CUstream handle, Stream *stream) {
   TRY(find(handle, stream));
   return ruin_captures(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
-                       [&](Capture& capture) { return entangled(*stream, capture); });
+                       [&](Capture &capture) { return entangled(*stream, capture); });
 }
 
-bool forbids_unsafe_calls(const Capture& capture) {
+bool forbids_unsafe_calls(const Capture &capture) {
   if (capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
   if (capture.thread == std::this_thread::get_id()) {
     return capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -102,10 +102,10 @@ bool forbids_unsafe_calls(const Capture& capture) {
          capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
 }
 
-CUresult observe(CUstream handle, Stream* stream) {
+CUresult observe(CUstream handle, Stream *stream) {
   Lock lock(streams.mutex);
   TRY(use(handle, stream));
-  return ruin_captures(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, [&](Capture& capture) {
+  return ruin_captures(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, [&](Capture &capture) {
     return capture.stream.queue == stream->queue || forbids_unsafe_calls(capture);
   });
 }
@@ -118,7 +118,7 @@ CUresult submit(CUstream handle, Work work) {
   Lock lock(streams.mutex);
   TRY(use(handle, &stream));
   if (stream.device != current_device()) return CUDA_ERROR_INVALID_HANDLE;
-  if (Capture* capture = capture_of(stream)) {
+  if (Capture *capture = capture_of(stream)) {
     if (capture->ruined) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     capture->graph->nodes.push_back(std::move(work));
     return CUDA_SUCCESS;
@@ -146,13 +146,13 @@ using namespace emulator;
 
 extern "C" {
 
-CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
+CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
   if (least) *least = 0;
   if (greatest) *greatest = kHighestPriority;
   return need_context();
 }
 
-CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priority) {
+CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned flags, int priority) {
   TRY(need_context());
   Ordering ordering = flags & CU_STREAM_NON_BLOCKING ? Ordering::kNonBlocking : Ordering::kBlocking;
   Lock lock(streams.mutex);
@@ -161,7 +161,7 @@ CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priori
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
+CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
   return cuStreamCreateWithPriority(handle, flags, 0);
 }
 
@@ -187,13 +187,13 @@ CUresult cuCtxSynchronize() {
   TRY(unsafe_call());
   Lock lock(streams.mutex);
   TRY(ruin_captures(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-                    [](Capture& capture) { return capture.stream.device == current_device(); }));
+                    [](Capture &capture) { return capture.stream.device == current_device(); }));
   lock.unlock();
   wait_for_device(current_device());
   return CUDA_SUCCESS;
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(int* mode) {
+CUresult cuThreadExchangeStreamCaptureMode(int *mode) {
   std::swap(*mode, capture_mode);
   return CUDA_SUCCESS;
 }
@@ -209,30 +209,30 @@ CUresult cuStreamBeginCapture_v2(CUstream handle, int mode) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamEndCapture(CUstream handle, CUgraph* result) {
+CUresult cuStreamEndCapture(CUstream handle, CUgraph *result) {
   std::unique_ptr<Graph> graph;  // Outlives the lock, since it may destroy a user object.
   Stream stream;
   Lock lock(streams.mutex);
   TRY(find(handle, &stream));
-  Capture* capture = capture_of(stream);
+  Capture *capture = capture_of(stream);
   if (!capture) return CUDA_ERROR_ILLEGAL_STATE;
   graph = std::move(capture->graph);
   *result = capture->ruined ? 0 : reinterpret_cast<CUgraph>(graph.release());
-  streams.captures.remove_if([&](Capture& other) { return &other == capture; });
+  streams.captures.remove_if([&](Capture &other) { return &other == capture; });
   return *result ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
-CUresult cuStreamGetCaptureInfo_v2(CUstream handle, int* status, uint64_t* id, CUgraph* graph,
-                                   const void** dependencies, size_t* count) {
+CUresult cuStreamGetCaptureInfo_v2(CUstream handle, int *status, uint64_t *id, CUgraph *graph,
+                                   const void **dependencies, size_t *count) {
   if (dependencies || count) fatal("a capture's dependencies are not emulated");
   Stream stream;
   Lock lock(streams.mutex);
   TRY(find(handle, &stream));
-  for (Capture& capture : streams.captures) {
+  for (Capture &capture : streams.captures) {
     if (entangled(stream, capture)) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   }
   *status = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (Capture* capture = capture_of(stream)) {
+  if (Capture *capture = capture_of(stream)) {
     *status =
         capture->ruined ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     if (id) *id = capture->id;

@@ -33,13 +33,13 @@ struct Reservations {
   std::map<CUdeviceptr, size_t> sizes;
 };
 
-Reservations& reservations = immortal<Reservations>();
+Reservations &reservations = immortal<Reservations>();
 
-Allocation* from_handle(CUmemGenericAllocationHandle handle) {
-  return reinterpret_cast<Allocation*>(handle);
+Allocation *from_handle(CUmemGenericAllocationHandle handle) {
+  return reinterpret_cast<Allocation *>(handle);
 }
 
-CUmemGenericAllocationHandle to_handle(const Allocation& allocation) {
+CUmemGenericAllocationHandle to_handle(const Allocation &allocation) {
   return address_of(new Allocation(allocation));
 }
 
@@ -84,13 +84,13 @@ std::vector<Region> mappings_in(CUdeviceptr start, size_t size) {
 
 extern "C" {
 
-CUresult cuMemGetAllocationGranularity(size_t* size, const CUmemAllocationProp* properties, int) {
+CUresult cuMemGetAllocationGranularity(size_t *size, const CUmemAllocationProp *properties, int) {
   *size = kGranularity;
   return check_location(properties->location);
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
-                     const CUmemAllocationProp* properties, uint64_t) {
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *properties, uint64_t) {
   TRY(check_size(size));
   TRY(check_location(properties->location));
   if (properties->type != CU_MEM_ALLOCATION_TYPE_PINNED) return CUDA_ERROR_INVALID_VALUE;
@@ -117,18 +117,18 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemExportToShareableHandle(void* out, CUmemGenericAllocationHandle handle, int type,
+CUresult cuMemExportToShareableHandle(void *out, CUmemGenericAllocationHandle handle, int type,
                                       uint64_t) {
   if (!handle || !from_handle(handle)->shareable ||
       type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   int fd = dup(from_handle(handle)->fd);  // CUDA does not promise close-on-exec.
-  *static_cast<int*>(out) = fd;
+  *static_cast<int *>(out) = fd;
   return fd >= 0 ? 0 : CUDA_ERROR_OPERATING_SYSTEM;
 }
 
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* in, int type) {
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *in, int type) {
   int fd = address_of(in), owner, pid;
   char name[128] = {};
   struct stat file;
@@ -138,7 +138,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (pid != getpid() && !settings().peer_access) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
-  const auto& visible = settings().devices;
+  const auto &visible = settings().devices;
   CUdevice device = std::find(visible.begin(), visible.end(), owner) - visible.begin();
   TRY(check_device(device));  // A GPU that CUDA_VISIBLE_DEVICES hides cannot be a peer.
   int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -147,7 +147,7 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr* start, size_t size, size_t alignment, CUdeviceptr,
+CUresult cuMemAddressReserve(CUdeviceptr *start, size_t size, size_t alignment, CUdeviceptr,
                              uint64_t) {
   TRY(check_size(size));
   *start = reserve_guarded(size, std::max(alignment, kGranularity));
@@ -171,7 +171,7 @@ CUresult cuMemAddressFree(CUdeviceptr start, size_t size) {
 
 CUresult cuMemMap(CUdeviceptr start, size_t size, size_t offset,
                   CUmemGenericAllocationHandle handle, uint64_t) {
-  const Allocation* allocation = from_handle(handle);
+  const Allocation *allocation = from_handle(handle);
   auto reservation = reservation_around(start, size);
   // CUDA maps only whole allocations.
   if (!allocation || !reservation || start % kGranularity || offset != 0 ||
@@ -187,7 +187,7 @@ CUresult cuMemMap(CUdeviceptr start, size_t size, size_t offset,
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemSetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc* access,
+CUresult cuMemSetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc *access,
                         size_t count) {
   auto mappings = mappings_in(start, size);
   if (mappings.empty()) return CUDA_ERROR_INVALID_VALUE;
@@ -196,7 +196,7 @@ CUresult cuMemSetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc* a
   for (size_t i = 0; i < count; i++) {
     TRY(check_location(access[i].location));
     protection |= access[i].flags;
-    for (const Region& mapping : mappings) {
+    for (const Region &mapping : mappings) {
       if (mapping.device != access[i].location.id && !settings().peer_access) {
         return CUDA_ERROR_INVALID_DEVICE;
       }
@@ -209,9 +209,9 @@ CUresult cuMemSetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc* a
 CUresult cuMemUnmap(CUdeviceptr start, size_t size) {
   auto mappings = mappings_in(start, size);
   if (mappings.empty()) return CUDA_ERROR_INVALID_VALUE;
-  void* hole =
+  void *hole =
       mmap(bytes_at(start), size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-  for (const Region& mapping : mappings) remove_region(mapping.start);
+  for (const Region &mapping : mappings) remove_region(mapping.start);
   return hole == MAP_FAILED ? CUDA_ERROR_OPERATING_SYSTEM : 0;
 }
 

@@ -36,7 +36,7 @@ To bit_cast(From from) {
 }
 
 template <typename T, typename Change>
-T update(T* word, Change change) {
+T update(T *word, Change change) {
   T old = __atomic_load_n(word, __ATOMIC_RELAXED);
   while (!__atomic_compare_exchange_n(word, &old, change(old), true, __ATOMIC_SEQ_CST,
                                       __ATOMIC_RELAXED)) {
@@ -56,7 +56,7 @@ std::common_type_t<A, B> max(A a, B b) {
 }
 
 #define ATOMIC(T, name, result, ...)                                                    \
-  inline T name(T* word, __VA_ARGS__) {                                                 \
+  inline T name(T *word, __VA_ARGS__) {                                                 \
     return emulator::update(word, [=]([[maybe_unused]] T old) -> T { return result; }); \
   }
 #define ATOMICS(T)                               \

@@ -12,7 +12,7 @@ struct Probe {
   unsigned races;  // Threads that read a neighbour's value too early, for want of a barrier.
 };
 
-__global__ void probe(Probe* state) {
+__global__ void probe(Probe *state) {
   __shared__ unsigned values[emulator::kMaxThreads];
   const bool leader = threadIdx.x == 0;
   const unsigned neighbour = (threadIdx.x + 1) % blockDim.x;
@@ -32,6 +32,6 @@ __global__ void probe(Probe* state) {
   if (!__syncthreads_or(false)) atomicAdd(&state->finished, 1);
 }
 
-const bool added = emulator::add_kernel<Probe*, probe>("emulator_probe");
+const bool added = emulator::add_kernel<Probe *, probe>("emulator_probe");
 
 }  // namespace

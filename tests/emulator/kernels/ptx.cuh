@@ -15,10 +15,10 @@ struct Unit {
 namespace emulator {
 
 template <typename T>
-T* global(u64 address) {
+T *global(u64 address) {
   if (address % sizeof(T) != 0)
     fatal("misaligned access of %zu bytes at %#llx", sizeof(T), address);
-  return reinterpret_cast<T*>(address);
+  return reinterpret_cast<T *>(address);
 }
 
 template <typename T>
@@ -58,7 +58,7 @@ inline void store_packets(u64 address, u32 first, u32 second, u32 flag) {
 
 inline u64 cache_policy(bool streaming) { return streaming; }
 inline Unit load_unit(u64 address, u64) { return *emulator::global<Unit>(address); }
-inline void store_unit(u64 address, const Unit& v, u64) { *emulator::global<Unit>(address) = v; }
+inline void store_unit(u64 address, const Unit &v, u64) { *emulator::global<Unit>(address) = v; }
 inline u32 load_pair(u64 address) { return *emulator::global<u16>(address); }
 inline u32 load_byte(u64 address) { return *emulator::global<u8>(address); }
 
