@@ -76,7 +76,7 @@ format: tools
 
 test-go:
 	go test -race ./...
-	go test ./gocore/verify ./gocore/host # Without the race detector these cover more.
+	go test ./gocore/verify # Without the race detector it covers every rank count.
 
 # The example builds as a user's program would: against the installed wheel alone.
 test-c: install

@@ -20,13 +20,13 @@ func Probe(c *call.Call) (err error) {
 		}
 	}()
 	if c.InputBytes > 0 {
-		wordAround(c.Input, 0).Load()
-		wordAround(c.Input, c.InputBytes-1).Load()
+		peek(wordAround(c.Input, 0))
+		peek(wordAround(c.Input, c.InputBytes-1))
 	}
 	problem = "the output is not writable host memory"
 	if c.OutputBytes > 0 {
-		wordAround(c.Output, 0).Or(0)
-		wordAround(c.Output, c.OutputBytes-1).Or(0)
+		touch(wordAround(c.Output, 0))
+		touch(wordAround(c.Output, c.OutputBytes-1))
 	}
 	return nil
 }

@@ -1,6 +1,3 @@
-// Under the race detector an atomic write faults in C, where Go cannot recover.
-//go:build !race
-
 package host
 
 import (
