@@ -37,8 +37,7 @@ func newRig(t *testing.T, size int) *rig {
 	t.Cleanup(region.Release)
 	r := &rig{t: t}
 	for rank := range size {
-		team := NewTeam(match.Open(region, rank, size, time.Minute), NewLayout(rank, size), region.At(match.Bytes(size)))
-		team.waiters.Add(1) // The progress goroutine leaves the work to a waiter.
+		team := NewSteppedTeam(match.Open(region, rank, size, time.Minute), NewLayout(rank, size), region.At(match.Bytes(size)))
 		t.Cleanup(func() { team.Stop(errors.New("the test is over")); team.Join() })
 		r.teams, r.libraries = append(r.teams, team), append(r.libraries, plan.NewLibrary(rank, size))
 	}
@@ -65,8 +64,8 @@ func (r *rig) submit(rank int, c call.Call, count int, value int32) (*Job, []int
 func (r *rig) settle(observe func()) {
 	for quiet := 0; quiet < 2; quiet++ {
 		for _, team := range r.teams {
-			if team.poll(nil) {
-				quiet = 0
+			if team.Step() {
+ quiet = 0
 			}
 			observe()
 		}

@@ -52,12 +52,7 @@ type Team struct {
 
 // NewTeam starts an executor on the ranks' arenas, which lie end to end.
 func NewTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *Team {
-	t := &Team{
-		table: table, layout: layout, arenas: arenas,
-		bell: &table.Member(table.Rank).Bell, news: table.News(table.Rank),
-		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4),
-		queues: queues{parked: map[uint32]*Job{}},
-	}
+	t := NewSteppedTeam(table, layout, arenas)
 	t.progress.Go(func() {
 		for range t.wake {
 			_ = t.work(nil, nil) // Only an interrupt fails it.
@@ -65,6 +60,20 @@ func NewTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *T
 	})
 	return t
 }
+
+// NewSteppedTeam has no progress goroutine, so its caller picks the schedule with Step.
+func NewSteppedTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Pointer) *Team {
+	return &Team{
+		table: table, layout: layout, arenas: arenas,
+		bell: &table.Member(table.Rank).Bell, news: table.News(table.Rank),
+		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4),
+		queues: queues{parked: map[uint32]*Job{}},
+	}
+}
+
+// Step runs the scheduler once, and reports whether anything moved. If nothing did, nothing
+// can until a rank submits or another team moves.
+func (t *Team) Step() bool { return t.poll(nil) }
 
 // Layout returns the layout that tasks must be prepared with.
 func (t *Team) Layout() *arena.Layout { return t.layout }
