@@ -19,6 +19,9 @@ typedef struct dfccl_core {
   int (*comm_info)(dfccl_comm comm, dfccl_info *info, char *message);
   int (*comm_close)(dfccl_comm comm, char *message);
   int (*comm_abort)(dfccl_comm comm, char *message);
+  int (*comm_shrink)(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery, char *message);
+  int (*comm_set_name)(dfccl_comm comm, const char *name, char *message);
+  int (*write_trace)(const char *path, char *message);
   int (*run)(const dfccl_op *ops, size_t count, char *message);
   int (*work_wait)(dfccl_work work, void *stream, char *message);
   int (*work_test)(dfccl_work work, int *ended, char *message);

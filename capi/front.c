@@ -25,6 +25,16 @@ dfccl_status dfccl_comm_close(dfccl_comm comm) { FORWARD(comm_close, comm); }
 
 dfccl_status dfccl_comm_abort(dfccl_comm comm) { FORWARD(comm_abort, comm); }
 
+dfccl_status dfccl_comm_shrink(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery) {
+  FORWARD(comm_shrink, comm, child, recovery);
+}
+
+dfccl_status dfccl_comm_set_name(dfccl_comm comm, const char *name) {
+  FORWARD(comm_set_name, comm, name);
+}
+
+dfccl_status dfccl_write_trace(const char *path) { FORWARD(write_trace, path); }
+
 dfccl_status dfccl_run(const dfccl_op *ops, size_t count) { FORWARD(run, ops, count); }
 
 dfccl_status dfccl_work_wait(dfccl_work work, void *stream) { FORWARD(work_wait, work, stream); }

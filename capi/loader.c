@@ -63,6 +63,9 @@ static void load(void) {
   BIND(comm_info);
   BIND(comm_close);
   BIND(comm_abort);
+  BIND(comm_shrink);
+  BIND(comm_set_name);
+  BIND(write_trace);
   BIND(run);
   BIND(work_wait);
   BIND(work_test);

@@ -78,7 +78,7 @@ def extension() -> None:
         "python/native/*.c",
         *("-fvisibility=hidden", "-isystem", sysconfig.get_path("include")),
         # As an RPATH this outranks LD_LIBRARY_PATH, which may hold another dfccl.
-        *(f"-L{NATIVE / 'lib'}", "-ldfccl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib"),
+        *(f"-L{NATIVE / 'lib'}", "-ldfccl", "-ldl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib"),
     )
 
 

@@ -87,7 +87,7 @@ def test_timeout_names_the_missing_rank(rank):
             break
         comm = None
     if rank.index != 1:
-        with fails(Status.TIMEOUT, r'key "late".*not submitted by ranks \[(0 )?1'):
+        with fails(Status.TIMEOUT, r'key "late".*not submitted by (rank 0, )?rank 1'):
             comm.all_reduce(x.array, key="late", stream=NO_STREAM)
     rank.meet()
     with fails(Status.TIMEOUT, "timed out"):

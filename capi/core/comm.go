@@ -28,7 +28,10 @@ func dfccl_core_comm_init(given *C.dfccl_config, handle *C.dfccl_comm, message *
 		}
 		config.Rank, config.Size, config.Device = int(given.rank), int(given.size), int(given.device)
 		config.Rendezvous, config.Timeout = C.GoString(given.rendezvous), comm.Seconds(float64(given.timeout_seconds))
-		config.InOrder = given.in_order != 0
+		config.InOrder, config.SingleThreaded = given.in_order != 0, given.single_threaded != 0
+		if given.census != nil {
+			config.Census = censusBy(given.census)
+		}
 		if interrupted := given.interrupted; interrupted != nil {
 			config.Interrupt = func() bool { return C.ask(interrupted) != 0 }
 		}

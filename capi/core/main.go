@@ -22,10 +22,15 @@ func main() {}
 // status reports err to C.
 func status(err error, message *C.char) C.int {
 	if err != nil {
-		buffer := unsafe.Slice((*byte)(unsafe.Pointer(message)), C.DFCCL_MESSAGE_BYTES)
-		buffer[copy(buffer[:len(buffer)-1], err.Error())] = 0
+		writeText(message, C.DFCCL_MESSAGE_BYTES, err.Error())
 	}
 	return C.int(fault.CodeOf(err))
+}
+
+// writeText writes as much of text as fits, and a NUL.
+func writeText(to *C.char, room int, text string) {
+	buffer := unsafe.Slice((*byte)(unsafe.Pointer(to)), room)
+	buffer[copy(buffer[:room-1], text)] = 0
 }
 
 // contain is deferred by every export, so that no panic crosses into C.

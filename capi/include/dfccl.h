@@ -30,7 +30,8 @@ typedef enum dfccl_status {
   DFCCL_INTERRUPTED = 7, /* dfccl_config.interrupted asked to stop. */
   DFCCL_SYSTEM = 8,      /* The operating system or the CUDA driver refused. */
   DFCCL_FORKED = 9,      /* Called from a forked child. */
-  DFCCL_INTERNAL = 10
+  DFCCL_INTERNAL = 10,
+  DFCCL_DEADLOCK = 11 /* The ranks wait for each other in a cycle. */
 } dfccl_status;
 
 typedef enum dfccl_type {
@@ -95,6 +96,29 @@ typedef enum dfccl_memory {
 #define DFCCL_DEVICE_AUTO (-1) /* The current GPU, else one by local rank, else none. */
 #define DFCCL_DEVICE_NONE (-2) /* Host memory only. CUDA is left untouched. */
 
+typedef enum dfccl_sync {
+  DFCCL_SYNC_NONE = 0,
+  DFCCL_SYNC_STREAM = 1,
+  DFCCL_SYNC_DEVICE = 2
+} dfccl_sync;
+
+#define DFCCL_CENSUS_THREADS 256
+
+/* What a program can tell of itself while a wait has stalled. It comes zeroed. */
+typedef struct dfccl_census {
+  /* The kernel's ids of all the threads that could call the library, other than in its
+   * callbacks. A count of 0 means that they are not known. */
+  int32_t thread_count;
+  int32_t threads[DFCCL_CENSUS_THREADS];
+  /* If there is one thread: a dfccl_sync, for the CUDA call that it is blocked in. */
+  int32_t sync;
+  int32_t device;
+  void *stream;
+  /* The user has asked to stop, and no thread has been free to hear it. After a second of
+   * that, the operations that hold up a stream fail. */
+  int32_t interrupted;
+} dfccl_census;
+
 typedef struct dfccl_config {
   size_t struct_size;
   int32_t rank;
@@ -112,10 +136,25 @@ typedef struct dfccl_config {
    * before it has ended on this rank, so to wait for one is to wait for all before
    * it. Host and device operations are numbered and ordered separately. Splits inherit this. */
   int32_t in_order;
+  /* A cycle of waits fails at once only if no other thread could still end it. Either of these,
+   * given to all of a process's communicators, tells the library that. single_threaded promises
+   * that while one call is blocked, only callbacks make others. census is called on a library
+   * thread, about five times a second during a stall, and may block. */
+  int32_t single_threaded;
+  void (*census)(dfccl_census *census);
 } dfccl_config;
 
 #define DFCCL_CONFIG_INIT \
-  {sizeof(dfccl_config), DFCCL_FROM_ENV, DFCCL_FROM_ENV, DFCCL_DEVICE_AUTO, NULL, 0, NULL, 0}
+  {sizeof(dfccl_config),  \
+   DFCCL_FROM_ENV,        \
+   DFCCL_FROM_ENV,        \
+   DFCCL_DEVICE_AUTO,     \
+   NULL,                  \
+   0,                     \
+   NULL,                  \
+   0,                     \
+   0,                     \
+   NULL}
 
 typedef struct dfccl_info {
   size_t struct_size;
@@ -137,6 +176,10 @@ dfccl_status dfccl_comm_split(dfccl_comm comm, int32_t color, int32_t order, dfc
 
 dfccl_status dfccl_comm_info(dfccl_comm comm, dfccl_info *info);
 
+/* Local. Names the communicator in this rank's messages, status and timeline. The text is copied.
+ */
+dfccl_status dfccl_comm_set_name(dfccl_comm comm, const char *name);
+
 /* Local. Finishes the operations that a stream waits for or that every member has
  * submitted, fails the rest with DFCCL_CLOSED, and frees the communicator. A send,
  * and any operation if in_order, first gives a late peer up to 10 seconds. */
@@ -145,6 +188,25 @@ dfccl_status dfccl_comm_close(dfccl_comm comm);
 /* Local, and waits for no peer. Fails the pending and later operations of every
  * rank. The communicator must still be closed. */
 dfccl_status dfccl_comm_abort(dfccl_comm comm);
+
+/* Where the survivors stand. Only submitted differs between them. */
+typedef struct dfccl_recovery {
+  size_t struct_size;
+  uint64_t survivors; /* A bit per old rank. They keep their order. */
+  /* This rank's collectives without a key, and how many of those, from the first on, every
+   * survivor finished. If in_order, [1] counts the device's and [0] the rest; else [0] counts all.
+   */
+  uint64_t submitted[2];
+  uint64_t completed[2];
+  /* Names the latest collective, with a key or not, that every survivor finished. Empty if
+   * none of the process's last 4,096 operations was one. */
+  char last[256];
+} dfccl_recovery;
+
+/* Aborts and closes comm, and forms child of the ranks that also call this. It waits for none that
+ * has died or closed, and for any other until the timeout. The outputs of the operations that did
+ * not finish are undefined. recovery may be NULL. */
+dfccl_status dfccl_comm_shrink(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery);
 
 /* ---- Operations ---- */
 
@@ -254,6 +316,10 @@ dfccl_status dfccl_synchronize(uint64_t *passed_over);
 dfccl_status dfccl_work_release(dfccl_work work);
 
 /* ---- The library ---- */
+
+/* Writes the recent operations of this process, and of those that it shares a communicator with,
+ * as a trace that Perfetto opens. */
+dfccl_status dfccl_write_trace(const char *path);
 
 /* The calling thread's latest failure. Valid until its next failing call. */
 const char *dfccl_last_error(void);

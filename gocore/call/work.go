@@ -21,9 +21,26 @@ func (w *Work) End(err error) {
 	w.err = err
 	w.ended.Store(true)
 	for _, callback := range w.callbacks {
-		go callback(err)
+		start(callback, err)
 	}
 	w.callbacks = nil
+}
+
+var started, returned atomic.Uint64
+
+func start(callback func(error), err error) {
+	started.Add(1)
+	go func() {
+		defer returned.Add(1)
+		callback(err)
+	}()
+}
+
+// Callbacks returns how many callbacks this process has started, and whether all have returned.
+func Callbacks() (count uint64, idle bool) {
+	done := returned.Load()
+	count = started.Load()
+	return count, count == done
 }
 
 // Ended reports whether the operation has finished or failed.
@@ -50,7 +67,7 @@ func (w *Work) Notify(callback func(error)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ended.Load() {
-		go callback(w.err)
+		start(callback, w.err)
 		return
 	}
 	w.callbacks = append(w.callbacks, callback)

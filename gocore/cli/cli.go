@@ -30,6 +30,7 @@ func Main(launcher, args []string, getenv func(string) string) int {
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
 	root.AddCommand(demoCommand(launcher, getenv), doctorCommand(getenv))
+	root.AddCommand(statusCommand())
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the interpreter's.
 
 	cmd, err := root.ExecuteC()

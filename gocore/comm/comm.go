@@ -2,34 +2,41 @@ package comm
 
 import (
 	"cmp"
-	"os"
+
 	"sync/atomic"
 	"time"
 
+	"dfccl/gocore/arena"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/host"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
-	"dfccl/gocore/rendezvous"
+
 	"dfccl/gocore/task"
 )
 
 // Comm is one rank's communicator. Any thread may use it.
 type Comm struct {
 	founder
-	library   *plan.Library
-	table     *match.Table
-	host      *host.Team
-	gpu       *gpu.Team    // Nil if the communicator serves host memory only.
-	processes [][]*os.File // By rank: its pidfd, if it has one.
+	library *plan.Library
+	table   *match.Table
+	host    *host.Team
+	gpu     *gpu.Team // Nil if the communicator serves host memory only.
+	peers   []*peer   // By rank.
 
 	// holders keeps the shared memory mapped. It never rises from 0.
 	holders   atomic.Int32
 	closed    atomic.Bool
-	closing   chan struct{} // Ends the monitor.
+	shrinking atomic.Bool
+	told      atomic.Bool // The program has been given the communicator's failure.
+	splits    atomic.Int32
 	wildcards wildcards
 	passed    passed
+
+	// These are under the process's lock.
+	dead, left task.Ranks
+	noticed    bool // Its failure.
 }
 
 // ErrClosed is the answer of a communicator that has been closed.
@@ -54,9 +61,7 @@ func (c *Comm) release() {
 }
 
 func (c *Comm) free() {
-	for _, files := range c.processes {
-		rendezvous.CloseFiles(files)
-	}
+	c.process.forget(c.peers)
 	if c.table != nil {
 		c.table.Region.Release()
 	}
@@ -84,17 +89,35 @@ func (c *Comm) Info() Info {
 	return info
 }
 
-// each visits the pending tasks of both executors.
-func (c *Comm) each(visit func(op *task.Task, awaited bool)) {
-	c.host.Each(func(op *task.Task) { visit(op, false) })
-	if c.gpu != nil {
-		c.gpu.Each(visit)
+// MaxName bounds a communicator's name, in bytes.
+const MaxName = 256
+
+// SetName names the communicator in this rank's messages.
+func (c *Comm) SetName(name string) error {
+	if name == "" {
+		return fault.New(fault.Invalid, "the name is empty")
 	}
+	if len(name) > MaxName {
+		return fault.New(fault.Limit, "the name has %d bytes, and the limit is %d", len(name), MaxName)
+	}
+	c.table.SetName(name)
+	c.process.mu.Lock()
+	defer c.process.mu.Unlock()
+	c.process.changed = true
+	return nil
+}
+
+// tell passes an outcome on to the program.
+func (c *Comm) tell(err error) error {
+	if code := fault.CodeOf(err); err != nil && code != fault.Invalid && code != fault.Limit && code != fault.Interrupted {
+		c.told.Store(true)
+	}
+	return err
 }
 
 // Abort fails the communicator on every rank, and waits for none.
 func (c *Comm) Abort() error {
-	if !c.abort(fault.New(fault.Closed, "rank %d aborted the communicator", c.place.Rank)) {
+	if !c.abort(fault.New(fault.Closed, "%s aborted the communicator", c.table.Who(c.place.Rank))) {
 		return ErrClosed
 	}
 	return nil
@@ -106,6 +129,7 @@ func (c *Comm) abort(cause error) bool {
 		return false
 	}
 	defer c.release()
+	c.told.Store(true)
 	if c.gpu != nil {
 		c.gpu.Abort(cause)
 	}
@@ -121,11 +145,13 @@ func (c *Comm) Close() error {
 	defer c.release()
 	err := c.drain()
 	if err != nil {
-		c.abort(fault.New(fault.Interrupted, "rank %d was interrupted while closing the communicator", c.place.Rank))
+		c.abort(fault.New(fault.Interrupted, "%s was interrupted while closing the communicator", c.table.Who(c.place.Rank)))
 	}
 	cause := c.table.Failure()
 	if cause == nil {
 		cause = c.cancelled()
+	} else if err == nil && fault.CodeOf(cause) == fault.Mismatch && !c.told.Load() {
+		err = cause // This is the next call after a buffered send.
 	}
 	c.host.Stop(cause)
 	c.host.Join()
@@ -149,28 +175,40 @@ func (c *Comm) Close() error {
 }
 
 func (c *Comm) cancelled() error {
-	return fault.New(fault.Closed, "the operation was cancelled, because rank %d closed the communicator", c.place.Rank)
+	return fault.New(fault.Closed, "the operation was cancelled, because %s closed the communicator", c.table.Who(c.place.Rank))
 }
 
-// leave tells the peers that this rank will do no more, and ends the monitor and its hold.
+// leave tells the peers that this rank will do no more, and ends the monitor's hold.
 func (c *Comm) leave() {
-	everyone.remove(c)
+	c.process.settleFailures()
+	c.process.remove(c)
 	c.table.Leave()
-	c.closing <- struct{}{}
 	c.release()
+}
+
+// hopeless returns the ranks that have not submitted an operation and never will.
+func (c *Comm) hopeless(slot match.Slot, route *arena.Route) task.Ranks {
+	var closing task.Ranks
+	for rank := range c.place.Size {
+		if !c.table.MaySubmit(rank) {
+			closing |= 1 << rank
+		}
+	}
+	return closing & task.Look(c.table, slot, route).Unsubmitted
 }
 
 // drain ends at the latest when the monitor times an operation out.
 func (c *Comm) drain() error {
+	c.process.settleFailures() // Peers are about to ask why this rank has gone.
 	c.table.StopSubmitting()
 	var asked time.Time
 	began := time.Now()
 	for pause := 50 * time.Microsecond; c.table.Failure() == nil; pause = min(2*pause, 5*time.Millisecond) {
 		// Programs written for MPI or NCCL expect a late peer to get what was submitted for it.
 		due, hopeful := false, time.Since(began) < doubtfulWait
-		c.each(func(op *task.Task, awaited bool) {
-			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && !op.Hopeless(c.table)
-			due = due || awaited || owed || op.Matched(c.table)
+		c.each(func(op *task.Task, streams task.Streams) {
+			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && c.hopeless(op.Slot, op.Route) == 0
+			due = due || streams.Awaited || owed || task.Look(c.table, op.Slot, op.Route).Unsubmitted == 0
 		})
 		if !due {
 			break

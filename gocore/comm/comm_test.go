@@ -24,7 +24,7 @@ func measureUsage(t *testing.T) usage {
 	succeeds(t, err)
 	maps, err := os.ReadFile("/proc/self/maps")
 	succeeds(t, err)
-	return usage{runtime.NumGoroutine(), len(descriptors), strings.Count(string(maps), "memfd:dfccl")}
+	return usage{runtime.NumGoroutine(), len(descriptors), strings.Count(string(maps), "memfd:dfccl (deleted)")}
 }
 
 func TestNothingLeaks(t *testing.T) {
@@ -111,7 +111,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 		"1e3": 1000 * time.Second, "90s": 90 * time.Second, "30 m": 30 * time.Minute, "2H": 2 * time.Hour,
 		"1h 30m": 90 * time.Minute, "250ms": 250 * time.Millisecond, "inf": century, "1e30": century, "1e-12": 1,
 	} {
-		if got, err := read("DFCCL_TIMEOUT", text); err != nil || got != (Settings{Timeout: want}) {
+		if got, err := read("DFCCL_TIMEOUT", text); err != nil || got != (Settings{Timeout: want, Trace: os.TempDir()}) {
 			t.Errorf("a timeout of %q gave %+v and %v, want %v", text, got, err, want)
 		}
 	}
@@ -121,10 +121,16 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	if got, err := read("DFCCL_GPU_PATH", "HOST"); err != nil || got.Raise || !got.ThroughHost {
 		t.Errorf("got %+v and %v", got, err)
 	}
+	for text, want := range map[string]string{" OFF ": "", "/proc\n": "/proc"} {
+		if got, err := read("DFCCL_TRACE", text); err != nil || got.Trace != want {
+			t.Errorf("a trace setting of %q gave %+v and %v", text, got, err)
+		}
+	}
 	for name, texts := range map[string][]string{
 		"DFCCL_TIMEOUT":  {"0", "0s", "-5", "-5s", "nan", "soon", "1,5", "10 minutes"},
 		"DFCCL_ON_ERROR": {"1", "ignore"},
 		"DFCCL_GPU_PATH": {"nvlink"},
+		"DFCCL_TRACE":    {"1", "/proc/self/maps"},
 	} {
 		for _, text := range texts {
 			_, err := read(name, text)

@@ -29,7 +29,7 @@ func TestMismatchIsNamedOnEveryRank(t *testing.T) {
 		"type":     {plan.AllToAll, func(c *call.Call) { c.Type = elem.Float32 }, []string{"int32", "float32"}},
 		"operator": {plan.ReduceScatter, func(c *call.Call) { c.Reduction = elem.Max }, []string{"with sum", "with max"}},
 		"root":     {plan.Broadcast, func(c *call.Call) { c.Peer = 2 }, []string{"at root 0", "at root 2"}},
-		"counts":   {plan.AllToAllV, func(c *call.Call) { uneven(c, 1, 1, 2) }, []string{"all_to_all_v", "input counts"}},
+		"counts":   {plan.AllToAllV, func(c *call.Call) { uneven(c, 1, 1, 2) }, []string{"all_to_all_v", "rank 1 sends 2 elements to rank 2, which expects 1"}},
 	} {
 		for key, count := range map[string]int{"": eagerCount, "fc1": 20_000} {
 			t.Run(fmt.Sprint(name, " ", count), func(t *testing.T) {
@@ -73,7 +73,7 @@ func TestTimeoutNamesWhoIsMissing(t *testing.T) {
 	comms[0].table.Timeout = time.Millisecond // Start-up must not have so little.
 	other := start(t, comms[1], sum("grad", filled(stagedCount, 1)))
 	for _, err := range []error{run(comms[0], sum("grad", output)), wait(other), run(comms[2], sum("grad", output))} {
-		fails(t, err, fault.Timeout, "rank 0 timed out after 1ms", `key "grad"`, "not submitted by ranks [2]")
+		fails(t, err, fault.Timeout, "rank 0 timed out after 1ms", `key "grad"`, "not submitted by rank 2")
 	}
 	holds(t, output, 1)
 }

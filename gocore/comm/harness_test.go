@@ -38,7 +38,7 @@ var meetings atomic.Int64
 
 func newConfig(size int) Config {
 	return Config{
-		Size: size, Device: DeviceNone, Timeout: patience, Getenv: func(string) string { return "" },
+		Size: size, Device: DeviceNone, Timeout: patience, Getenv: func(name string) string { return map[string]string{"DFCCL_TRACE": "off"}[name] },
 		Rendezvous: fmt.Sprintf("comm test %d %d %d", os.Getpid(), time.Now().UnixNano(), meetings.Add(1)),
 	}
 }

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,10 @@ type Config struct {
 	Interrupt  call.Interrupt
 	Getenv     func(string) string
 	InOrder    bool
+	// SingleThreaded promises that nothing is submitted while a call is blocked, but by callbacks.
+	SingleThreaded bool
+	Census         func() Census // May be nil.
+	Process        *Process      // Nil but where one process stands for several.
 }
 
 // Init blocks until all ranks have called it. It must run on the user's thread, whose
@@ -48,11 +53,15 @@ func Init(config Config) (*Comm, error) {
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "%v", err)
 	}
-	f := founder{place: place, settings: settings, interrupt: config.Interrupt, inOrder: config.InOrder}
+	f := founder{
+		process: cmp.Or(config.Process, &thisProcess), place: place, settings: settings,
+		interrupt: config.Interrupt, census: config.Census, inOrder: config.InOrder, singleThreaded: config.SingleThreaded,
+	}
+	f.name, f.globalRank = f.process.christen(place.Rank)
 	if f.engine, f.noGPU, err = chooseEngine(config.Device, place.LocalRank); err != nil {
 		return nil, err
 	}
-	return f.found()
+	return f.found(context.Background())
 }
 
 // chooseEngine returns the engine for a device, or why there is none.
@@ -83,8 +92,8 @@ func chooseEngine(device, localRank int) (_ *gpu.Engine, whyNot string, _ error)
 }
 
 // found runs the meeting beside the caller, who stays free to ask for an interrupt.
-func (f *founder) found() (*Comm, error) {
-	ctx, cancel := context.WithCancelCause(context.Background())
+func (f *founder) found(ctx context.Context) (*Comm, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	ctx, stop := context.WithTimeoutCause(ctx, f.settings.Timeout,
 		fault.New(fault.Timeout, "start-up timed out after %v", f.settings.Timeout))

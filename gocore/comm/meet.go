@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"dfccl/gocore/call"
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/host"
@@ -17,23 +15,33 @@ import (
 	"dfccl/gocore/plan"
 	"dfccl/gocore/rendezvous"
 	"dfccl/gocore/shm"
+	"dfccl/gocore/waits"
 )
 
 // protocol changes with any layout or rule that ranks share.
-const protocol = "2"
+const protocol = "3"
 
 // founder is what a rank brings to the making of a communicator.
 type founder struct {
-	place     launcher.Place
-	settings  Settings
-	interrupt call.Interrupt
-	engine    *gpu.Engine
-	noGPU     string // Why engine is nil.
-	inOrder   bool
+	process    *Process
+	place      launcher.Place
+	name       string // "" for match.World. Rank 0's counts.
+	globalRank int
+	settings   Settings
+	interrupt  call.Interrupt
+	census     func() Census
+	engine     *gpu.Engine
+	noGPU      string // Why engine is nil.
+
+	inOrder, singleThreaded bool
 }
 
 // greeting is what each rank tells the others first.
 type greeting struct {
+	Process     waits.ID
+	Group       waits.ID // Rank 0's counts.
+	Name        string
+	GlobalRank  int
 	NoGPU       string
 	GPU         [16]byte
 	SMs         int
@@ -47,7 +55,7 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Comm{founder: *f, library: plan.NewLibrary(rank, size), closing: make(chan struct{})}
+	c := &Comm{founder: *f, library: plan.NewLibrary(rank, size)}
 	defer func() {
 		if err != nil {
 			meeting.Fail(err)
@@ -65,6 +73,11 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 		return nil, err
 	}
 	c.table = match.Open(region, rank, size, f.settings.Timeout)
+	c.table.ID, c.table.Interrupt = uint64(greetings[0].Group), f.interrupt
+	c.table.SetName(cmp.Or(greetings[0].Name, match.World))
+	for _, g := range greetings {
+		c.table.Global = append(c.table.Global, g.GlobalRank)
+	}
 	if options, ok := c.gpuOptions(greetings); ok {
 		if c.gpu, err = f.engine.Connect(ctx, meeting, c.table, c.library, options); err != nil {
 			return nil, err
@@ -72,14 +85,20 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 	}
 	c.host = host.NewTeam(c.table, layout, region.At(match.Bytes(size)))
 	c.holders.Store(2) // The user's handle, and the monitor.
-	everyone.add(c)
-	go c.monitor()
+	c.process.add(c)
 	return c, nil
 }
 
-// greet swaps greetings, and descriptors that become readable when their process ends.
+// greet swaps greetings, and what the processes need to watch each other.
 func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeting, error) {
-	mine := greeting{NoGPU: c.noGPU, ThroughHost: c.settings.ThroughHost}
+	id, files, err := c.process.introduce()
+	if err != nil {
+		return nil, err
+	}
+	defer rendezvous.CloseFiles(files)
+	mine := greeting{
+		Process: id, Group: newID(), Name: c.name, GlobalRank: c.globalRank, NoGPU: c.noGPU, ThroughHost: c.settings.ThroughHost,
+	}
 	if c.engine != nil {
 		mine.GPU, mine.SMs, mine.Share = c.engine.Device.UUID, c.engine.Device.SMs, c.engine.Share()
 	}
@@ -87,19 +106,17 @@ func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeti
 	if err != nil {
 		return nil, err
 	}
-	offer := rendezvous.Offer{Data: data}
-	// Before Linux 5.3 there is none, and this rank's death shows as a timeout.
-	if fd, err := unix.PidfdOpen(os.Getpid(), 0); err == nil {
-		offer.Files = []*os.File{os.NewFile(uintptr(fd), "process")}
-		defer rendezvous.CloseFiles(offer.Files)
-	}
-	offers, err := meeting.Exchange(ctx, offer)
+	offers, err := meeting.Exchange(ctx, rendezvous.Offer{Data: data, Files: files})
 	greetings := make([]greeting, len(offers))
 	for rank, offer := range offers {
-		c.processes = append(c.processes, offer.Files)
 		if err == nil {
 			err = json.Unmarshal(offer.Data, &greetings[rank])
 		}
+		if err != nil {
+			rendezvous.CloseFiles(offer.Files)
+			continue
+		}
+		c.peers = append(c.peers, c.process.know(greetings[rank].Process, offer.Files))
 	}
 	return greetings, err
 }
@@ -125,7 +142,10 @@ func share(ctx context.Context, meeting *rendezvous.Meeting, rank int, bytes uin
 
 // gpuOptions gives every rank the same answer. The communicator serves device memory only if all have a GPU.
 func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
-	options := gpu.Options{Lanes: plan.MaxLanes, Compact: true, Raise: c.settings.Raise}
+	options := gpu.Options{Lanes: plan.MaxLanes, Compact: true}
+	if !c.settings.Raise {
+		options.Fatality = c.fatality
+	}
 	sharers := map[[16]byte]int{}
 	for rank, g := range greetings {
 		if g.NoGPU != "" {

@@ -1,67 +1,115 @@
 package comm
 
 import (
+	"errors"
+	"log"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"dfccl/gocore/task"
+	"dfccl/gocore/fault"
 )
 
-const monitorPeriod = 100 * time.Millisecond
+const (
+	monitorPeriod = 100 * time.Millisecond
+	// What a process says travels one hop per look, so they are quicker while a stall is young.
+	quickPeriod = 20 * time.Millisecond
+	youngStall  = 3 * time.Second
+)
 
-// monitor fails the communicator when an operation needs a rank that has gone, or
-// has outlived the timeout. Close ends it.
-func (c *Comm) monitor() {
-	ticker := time.NewTicker(monitorPeriod)
-	defer ticker.Stop()
-	gone := make([]string, c.place.Size)
-	for {
-		select {
-		case <-c.closing:
-			return
-		case <-ticker.C:
-		}
-		if c.table.Failure() != nil {
-			continue
-		}
-		everyone.refreshIfStale()
-		// Departures first: a rank reports its last operation done before it goes.
-		c.findDepartures(gone)
-		present := 0
-		for _, fate := range gone {
-			if fate == "" {
-				present++
-			}
-		}
-		c.wildcards.alone.Store(present == 1 && len(gone) > 1)
-		var failure error
+var logger = log.New(os.Stderr, "dfccl: ", 0)
+
+// monitor fails what cannot finish, and says what is slow to. It ends with the last communicator.
+func (p *Process) monitor() {
+	for pause := monitorPeriod; ; {
+		time.Sleep(pause)
+		p.mu.Lock()
 		now := time.Now()
-		c.each(func(op *task.Task, _ bool) {
-			if failure == nil {
-				failure = op.Diagnose(c.table, gone, now)
-			}
-		})
-		if failure != nil {
-			_ = c.table.Fail(failure) // Both executors watch the table.
+		p.board.Beat(now)
+		// Departures first: a rank reports its last operation done before it goes.
+		p.findDeaths()
+		v := p.refresh(now)
+		p.diagnose(v)
+		news := slices.Concat(p.warn(v), p.noticeFailures())
+		open := len(p.comms) > 0
+		p.monitoring, pause = open, monitorPeriod
+		if slices.ContainsFunc(v.ops, func(op *standing) bool {
+			age := now.Sub(op.since)
+			return op.waitedFor() && age > monitorPeriod && age < youngStall
+		}) {
+			pause = quickPeriod
+		}
+		// With thousands pending, leave the executors' locks to the program most of the time.
+		pause = max(pause, min(8*time.Since(now), 4*monitorPeriod))
+		p.mu.Unlock()
+
+		for _, line := range news {
+			logger.Print(line)
+		}
+		if !open {
+			return
 		}
 	}
 }
 
-func (c *Comm) findDepartures(gone []string) {
-	polls := make([]unix.PollFd, len(gone))
-	for rank, files := range c.processes {
-		polls[rank] = unix.PollFd{Fd: -1, Events: unix.POLLIN}
-		if len(files) > 0 {
-			polls[rank].Fd = int32(files[0].Fd())
+// earlier joins a rank's departure to the failure that came before it.
+const earlier = "\nBefore that, it had failed: "
+
+// noticeFailures deals once with each failed communicator, and returns what to log.
+func (p *Process) noticeFailures() (news []string) {
+	var traced *Comm
+	for again := true; again; {
+		again = false
+		for _, c := range p.comms {
+			failure, failed := errors.AsType[*fault.Error](c.table.Failure())
+			if c.noticed || !failed {
+				continue
+			}
+			c.noticed, p.changed = true, true
+			// The ranks of a cycle hear of it from each other, as it is gone before all have seen it.
+			for _, other := range p.comms {
+				if slices.Contains(failure.Groups, other.table.ID) {
+					_, again = other.table.Fail(failure), true
+				}
+			}
+			if failure.Code == fault.Closed || failure.Code == fault.Interrupted {
+				continue
+			}
+			if _, root, followed := strings.Cut(failure.Text, earlier); followed {
+				p.failure = root
+			} else if p.failure = failure.Text; c.table.FailedHere() {
+				traced = c
+			}
+		}
+		if p.changed && p.failure != "" {
+			p.refresh(time.Now())
 		}
 	}
-	_, _ = unix.Poll(polls, 0) // If it is interrupted, the next one will tell.
-	for rank := range gone {
-		if c.table.Left(rank) {
-			gone[rank] = "closed the communicator"
-		} else if polls[rank].Revents&unix.POLLIN != 0 {
-			gone[rank] = "died or exited"
-		}
+	if traced != nil {
+		news = p.traceFailure(traced.settings.Trace)
 	}
+	return news
+}
+
+// settleFailures is noticeFailures for a rank that is about to go.
+func (p *Process) settleFailures() {
+	p.mu.Lock()
+	news := p.noticeFailures()
+	p.mu.Unlock()
+	for _, line := range news {
+		logger.Print(line)
+	}
+}
+
+// fatality ends the process, so that no stream goes on without its result.
+func (c *Comm) fatality(cause error) {
+	go func() {
+		c.process.settleFailures()
+		logger.Printf("rank %d: %v\ndfccl: ending the process, since a stream waits for a result that will not come; "+
+			"with DFCCL_ON_ERROR=raise the next call fails instead", c.globalRank, cause)
+		os.Exit(1)
+	}()
+	time.Sleep(time.Second) // In case the disk or the standard error is stuck.
+	os.Exit(1)
 }

@@ -1,11 +1,10 @@
 package comm
 
 import (
+	"dfccl/gocore/arena"
 	"dfccl/gocore/call"
-
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
-
 	"dfccl/gocore/host"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/task"
@@ -36,17 +35,17 @@ func Run(ops []Op) error {
 		}
 		held++
 		if err := c.prepare(&ops[i].Task); err != nil {
-			return err
+			return c.tell(err)
 		}
 	}
 	if len(ops) == 1 && !ops[0].Async && ops[0].Task.Peer != call.AnySource {
-		return ops[0].Comm.run(&ops[0].Task)
+		return ops[0].Comm.tell(ops[0].Comm.run(&ops[0].Task))
 	}
 
 	for i := range ops {
 		var err error
 		if ops[i].Work, err = ops[i].Comm.submit(&ops[i].Task); err != nil {
-			return giveUp(ops[:i], err)
+			return giveUp(ops[:i], ops[i].Comm.tell(err))
 		}
 	}
 	for i := range ops {
@@ -72,7 +71,7 @@ func giveUp(ops []Op, cause error) error {
 }
 
 func (c *Comm) giveUp(cause error) {
-	c.abort(fault.New(fault.CodeOf(cause), "rank %d gave up an operation: %v", c.place.Rank, cause))
+	c.abort(fault.New(fault.CodeOf(cause), "%s gave up an operation: %v", c.table.Who(c.place.Rank), cause))
 }
 
 func (c *Comm) prepare(t *task.Task) error {
@@ -94,6 +93,7 @@ func (c *Comm) prepare(t *task.Task) error {
 			return err
 		}
 	}
+	t.Timeline = c.process.board.Ring()
 	t.InOrder = c.inOrder && t.Key == "" && !t.Kind.Paired()
 	if t.Kind != plan.Recv {
 		t.Peer = max(t.Peer, 0) // Only a receive has a use for AnySource.
@@ -103,17 +103,17 @@ func (c *Comm) prepare(t *task.Task) error {
 	if c.place.Size == 1 && t.Input == t.Output && t.Reduction != elem.PremulSum && t.Kind != plan.AllToAllV {
 		t.Count = 0 // It is its own result.
 	}
-	if err := c.plan(t); err != nil {
+	if err := t.Prepare(c.library, c.layout(t.Memory)); err != nil {
 		return err
 	}
 	return c.table.Failure()
 }
 
-func (c *Comm) plan(t *task.Task) error {
-	if t.Memory == call.Device {
-		return t.Prepare(c.library, c.gpu.Layout())
+func (c *Comm) layout(memory call.Memory) *arena.Layout {
+	if memory == call.Device {
+		return c.gpu.Layout()
 	}
-	return t.Prepare(c.library, c.host.Layout())
+	return c.host.Layout()
 }
 
 // run is the fast path: one blocking operation, with no handle.

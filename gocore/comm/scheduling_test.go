@@ -139,7 +139,10 @@ func repeat(t testing.TB, count int) (allReduce func()) {
 func TestBlockingCallAllocatesNothing(t *testing.T) {
 	for _, count := range []int{eagerCount, 10_000} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
-			if allocations := testing.AllocsPerRun(50, repeat(t, count)); allocations != 0 {
+			allReduce := repeat(t, count)
+			thisProcess.mu.Lock() // The count is of the whole process, so the monitor must pause.
+			defer thisProcess.mu.Unlock()
+			if allocations := testing.AllocsPerRun(50, allReduce); allocations != 0 {
 				t.Errorf("%v allocations per call", allocations)
 			}
 		})

@@ -2,6 +2,7 @@ package comm
 
 import (
 	"math"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ type Settings struct {
 	Timeout     time.Duration
 	Raise       bool
 	ThroughHost bool
+	Trace       string // The directory for the timeline of a failure, or "".
 }
 
 // ReadSettings parses the environment.
@@ -34,6 +36,16 @@ func ReadSettings(getenv func(string) string) (s Settings, err error) {
 	}
 	if s.ThroughHost, err = either("DFCCL_GPU_PATH", "auto", "host"); err != nil {
 		return s, err
+	}
+	switch s.Trace = strings.TrimSpace(getenv("DFCCL_TRACE")); {
+	case s.Trace == "":
+		s.Trace = os.TempDir()
+	case strings.EqualFold(s.Trace, "off"):
+		s.Trace = ""
+	default:
+		if info, err := os.Stat(s.Trace); err != nil || !info.IsDir() {
+			return s, fault.New(fault.Invalid, "DFCCL_TRACE is %q, and must be off or a directory that exists", getenv("DFCCL_TRACE"))
+		}
 	}
 	s.Timeout = DefaultTimeout
 	if text := strings.ReplaceAll(read("DFCCL_TIMEOUT"), " ", ""); text != "" {

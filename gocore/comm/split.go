@@ -2,6 +2,7 @@ package comm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,6 +19,7 @@ const splitKey = "split\x00"
 // Split is collective. The ranks of one color form a communicator, ordered by order
 // and then by rank. A negative color gets nil.
 func (c *Comm) Split(color, order int32) (*Comm, error) {
+	number := c.splits.Add(1)
 	type wish struct{ color, order, rank, nonce int64 }
 	wishes := make([]wish, c.place.Size)
 	mine := &wishes[c.place.Rank]
@@ -38,5 +40,6 @@ func (c *Comm) Split(color, order int32) (*Comm, error) {
 	child.place.Size = len(wishes)
 	child.place.Rank = slices.IndexFunc(wishes, func(w wish) bool { return w.rank == int64(c.place.Rank) })
 	child.place.Address.Name = fmt.Sprintf("split %x", wishes[0].nonce)
-	return child.found()
+	child.name = fmt.Sprintf("%.200s/%d.%d", c.table.Name(), number, color)
+	return child.found(context.Background())
 }

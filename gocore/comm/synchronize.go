@@ -1,19 +1,21 @@
 package comm
 
 import (
-	"cmp"
 	"maps"
-	"math/rand/v2"
+
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/match"
 	"dfccl/gocore/shm"
 	"dfccl/gocore/task"
+	"dfccl/gocore/waits"
 )
 
 // identity tells an operation from all others of its communicator at this rank.
@@ -33,77 +35,131 @@ type syncOp struct {
 	id   identity
 }
 
-// syncCall is one call of Synchronize. The wait graph's lock covers it.
+// syncCall is one call of Synchronize. The process's lock covers it.
 type syncCall struct {
-	token   uint64
-	ops     map[syncOp]bool
-	waiting int
-	stuck   []syncOp
+	node   waits.ID
+	thread int
+	ops    map[syncOp]bool
 }
 
-// note takes in how a pending operation stands, and reports whether the call waits for it.
-func (s *syncCall) note(c *Comm, op standing) bool {
-	key := syncOp{c, op.id}
-	switch {
-	case !s.ops[key] || op.awaited && op.matched: // A device sync waits for the latter.
-		return false
-	case !op.awaited && slices.Contains(op.blockers, s.token):
-		s.stuck = append(s.stuck, key)
-	default:
-		s.waiting++
+// covers reports whether the call waits for a pending operation. A device sync waits for one that is
+// matched and has a stream behind it.
+func (s *syncCall) covers(c *Comm, id identity, awaited bool, progress task.Progress) bool {
+	return s.ops[syncOp{c, id}] && progress.Unfinished() != 0 && (!awaited || progress.Unsubmitted != 0)
+}
+
+// needs has one operation stand for all that the same ranks hold up.
+func (s *syncCall) needs(v *view) (needs waits.Graph) {
+	type sort struct {
+		comm     *Comm
+		progress task.Progress
+		awaited  bool
 	}
-	return true
+	seen := map[sort]bool{}
+	for _, op := range v.ops {
+		key := sort{op.comm, op.Progress, op.streams.Awaited}
+		if op.missing() != 0 && !seen[key] && s.covers(op.comm, op.id, key.awaited, op.Progress) {
+			seen[key] = true
+			needs = append(needs, waits.Need{
+				Nodes: []waits.ID{s.node}, Until: []waits.Step{op.step("is synchronising with")}, Grade: waits.Certain, Yields: !key.awaited,
+			})
+		}
+	}
+	return needs
+}
+
+// look reports whether the call still covers any operation, and whether some rank has yet to come to one.
+func (s *syncCall) look(comms []*Comm) (pending, stalled bool) {
+	for _, c := range comms {
+		c.gpu.Each(func(op *task.Task, streams task.Streams) {
+			if progress := task.Look(c.table, op.Slot, op.Route); s.covers(c, identify(op), streams.Awaited, progress) {
+				pending, stalled = true, stalled || progress.Unsubmitted|progress.Unready != 0
+			}
+		})
+	}
+	return pending, stalled
+}
+
+// stuck returns the operations that the call covers, if none of them can end before it returns.
+func (s *syncCall) stuck(v *view) (ops []syncOp) {
+	behind := v.graph.Where(func(n *waits.Need) bool { return n.Grade >= waits.Likely }).Behind(s.node)
+	for _, op := range v.ops {
+		if !s.covers(op.comm, op.id, op.streams.Awaited, op.Progress) {
+			continue
+		}
+		if op.streams.Awaited || !behind[op.node] {
+			return nil
+		}
+		ops = append(ops, syncOp{op.comm, op.id})
+	}
+	return ops
 }
 
 // Synchronize blocks until a device synchronisation would cover every device operation
 // that this process has submitted, but for those that cannot end before it returns.
 func Synchronize() (passedOver int, err error) {
-	g, s := &everyone, &syncCall{token: rand.Uint64() | 1, ops: map[syncOp]bool{}}
-	var comms []*Comm
-	g.mu.Lock()
-	for _, c := range g.comms {
-		before := len(s.ops)
-		if c.gpu != nil {
-			c.gpu.Each(func(op *task.Task, _ bool) { s.ops[syncOp{c, identify(op)}] = true })
-		}
-		if len(s.ops) > before && c.hold() {
+	p, s := &thisProcess, &syncCall{node: newID(), ops: map[syncOp]bool{}}
+	var comms, busy []*Comm
+	p.mu.Lock()
+	for _, c := range p.comms {
+		if before := len(s.ops); c.gpu != nil && c.hold() {
 			defer c.release()
-			comms = append(comms, c)
+			c.gpu.Each(func(op *task.Task, _ task.Streams) { s.ops[syncOp{c, identify(op)}] = true })
+			if comms = append(comms, c); len(s.ops) > before {
+				busy = append(busy, c)
+			}
 		}
 	}
-	if len(comms) == 0 {
-		g.mu.Unlock()
-		return 0, nil
-	}
-	g.syncs = append(g.syncs, s)
+	p.mu.Unlock()
 
-	var asked time.Time
-	for began := time.Now(); err == nil; {
-		if g.refresh(); s.waiting == 0 {
-			break
-		}
-		g.mu.Unlock()
-		shm.Nap(min(time.Since(began)/64, time.Millisecond))
-		err = comms[0].interrupt.Poll(&asked, time.Now())
-		for _, c := range comms {
-			err = cmp.Or(err, c.table.Failure())
-		}
-		g.mu.Lock()
+	if len(busy) > 0 {
+		passedOver, err = p.synchronize(s, busy)
 	}
-	if err == nil {
-		for _, op := range s.stuck {
-			op.comm.passed.add(op.id)
-		}
-	}
-	passedOver = len(s.stuck)
-	g.syncs = slices.DeleteFunc(g.syncs, func(other *syncCall) bool { return other == s })
-	g.refresh()
-	g.mu.Unlock()
-
 	for _, c := range comms {
-		err = cmp.Or(err, c.table.Failure())
+		if failure := c.table.Failure(); err == nil && failure != nil && (slices.Contains(busy, c) || !c.told.Load() && c.gpu.Dropped()) {
+			err = c.tell(failure)
+		}
 	}
 	return passedOver, err
+}
+
+// synchronize takes a place in the graph only once it has stalled.
+func (p *Process) synchronize(s *syncCall, comms []*Comm) (passedOver int, err error) {
+	const patience = 200 * time.Microsecond
+	defer func() {
+		if s.thread != 0 {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.syncs = slices.DeleteFunc(p.syncs, func(other *syncCall) bool { return other == s })
+			p.refresh(time.Now())
+		}
+	}()
+	var asked time.Time
+	for began := time.Now(); ; {
+		now := time.Now()
+		pending, stalled := s.look(comms)
+		if !pending || slices.ContainsFunc(comms, func(c *Comm) bool { return c.table.Failure() != nil }) {
+			return 0, nil
+		}
+		if stalled && now.Sub(began) >= patience {
+			p.mu.Lock()
+			if s.thread == 0 {
+				s.thread, p.syncs = unix.Gettid(), append(p.syncs, s)
+			}
+			stuck := s.stuck(p.refresh(now))
+			p.mu.Unlock()
+			for _, op := range stuck {
+				op.comm.passed.add(op.id)
+			}
+			if len(stuck) > 0 {
+				return len(stuck), nil
+			}
+		}
+		if err := comms[0].interrupt.Poll(&asked, now); err != nil {
+			return 0, err
+		}
+		shm.Nap(max(time.Since(now), min(now.Sub(began)/64, quickPeriod)))
+	}
 }
 
 // passed is the operations that Synchronize has passed over and nobody has waited for since.

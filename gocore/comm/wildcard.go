@@ -14,14 +14,18 @@ import (
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/match"
+	"dfccl/gocore/plan"
 	"dfccl/gocore/shm"
 	"dfccl/gocore/task"
+	"dfccl/gocore/waits"
 )
 
 // wildcard is a receive from any source. It becomes an ordinary receive once a send has come.
 type wildcard struct {
 	call.Work
+	call    call.Call // As it was asked for. Only the goroutine uses task.
 	task    task.Task
+	node    waits.ID
 	since   time.Time
 	mark    *gpu.Mark    // Until the stream has passed it, the buffer is not ready.
 	blocked atomic.Int64 // The thread that waits for it.
@@ -33,15 +37,16 @@ type wildcard struct {
 type wildcards struct {
 	mu        sync.Mutex
 	queue     []*wildcard
-	next      int // The source to try first, so that none is starved.
+	binding   sync.Mutex // Held from before a receive takes a send until it is known to have.
+	next      int        // The source to try first, so that none is starved.
 	goroutine sync.WaitGroup
 	alone     atomic.Bool // Every other rank has gone.
 }
 
 // receiveFromAny needs a hold on c.
 func (c *Comm) receiveFromAny(t *task.Task) (_ *Work, err error) {
-	w := &wildcard{task: *t, since: time.Now(), settled: make(chan struct{})}
-	w.task.MustFind = true
+	w := &wildcard{task: *t, node: newID(), since: time.Now(), settled: make(chan struct{})}
+	w.task.MustFind, w.call = true, t.Call
 	// By the time that a send comes, the stream may be blocked or gone.
 	if t.Memory == call.Device && t.Stream != call.NoStream {
 		if w.mark, err = c.gpu.Engine().Mark(cuda.Stream(t.Stream)); err != nil {
@@ -122,10 +127,8 @@ func (c *Comm) bindWildcards() {
 
 // settle binds w to a send or fails it, if it can do either.
 func (c *Comm) settle(w *wildcard) bool {
-	if time.Since(w.since) > c.table.Timeout {
-		_ = c.table.Fail(fault.New(fault.Timeout, "rank %d timed out after %v in a receive from any source: no rank sent with tag %d",
-			c.place.Rank, c.table.Timeout, w.task.Tag))
-	}
+	c.wildcards.binding.Lock()
+	defer c.wildcards.binding.Unlock()
 	err := c.table.Failure()
 	if err == nil && c.closed.Load() {
 		err = c.cancelled()
@@ -136,10 +139,9 @@ func (c *Comm) settle(w *wildcard) bool {
 	alone := c.wildcards.alone.Load() // First, since a rank sends before it goes.
 	for i := 0; err == nil && i < c.place.Size; i++ {
 		w.task.Peer = (c.wildcards.next + i) % c.place.Size
+		w.task.Route = c.layout(w.task.Memory).Route(plan.Recv, w.task.Peer)
 		var bound *Work
-		if err = c.plan(&w.task); err == nil {
-			bound, err = c.submit(&w.task)
-		}
+		bound, err = c.submit(&w.task)
 		if errors.Is(err, match.ErrNotFound) {
 			err = nil
 		} else if err == nil {
@@ -151,11 +153,46 @@ func (c *Comm) settle(w *wildcard) bool {
 		}
 	}
 	if err == nil && alone {
-		err = c.table.Fail(fault.New(fault.Peer, "rank %d waits for a send with tag %d from any source, but every other rank has gone",
-			c.place.Rank, w.task.Tag))
+		err = c.table.Fail(fault.New(fault.Peer, "%s waits for a send with tag %d from any source, but every other rank has gone",
+			c.table.Who(c.place.Rank), w.task.Tag))
 	}
 	if err != nil {
 		w.fail(err)
 	}
 	return err != nil
+}
+
+func (all *wildcards) survey(c *Comm) (ops []*standing) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, w := range all.queue {
+		op := &standing{Call: w.call, comm: c, node: w.node, thread: int(w.blocked.Load()), since: w.since, wildcard: w}
+		if op.thread == 0 && w.HasCallbacks() {
+			op.thread = task.Unseen
+		}
+		op.Unsubmitted = task.Ranks(1)<<c.place.Size - 1
+		ops = append(ops, op)
+	}
+	return ops
+}
+
+// wildcardNeeds finds a receive from any source blocked only if every sender is. Its own
+// rank could be the sender too, which is too rare to make a cycle less than likely.
+func (c *Comm) wildcardNeeds(op *standing, next map[*peer]waits.ID) waits.Graph {
+	if !c.wildcards.binding.TryLock() {
+		return nil
+	}
+	defer c.wildcards.binding.Unlock()
+	need := waits.Need{Nodes: []waits.ID{op.node}, Grade: waits.Likely, Group: waits.ID(c.table.ID), Because: "no rank has sent"}
+	for rank, known := range c.peers {
+		if op.wildcard.bound.Load() != nil || op.wildcard.Ended() || next[known] == 0 || c.table.MayHaveSent(rank, op.Tag) {
+			return nil
+		}
+		if rank != c.place.Rank && c.fate(rank) == "" {
+			need.Until = append(need.Until, waits.Step{Node: next[known]})
+		}
+	}
+	certain := need
+	certain.Grade, certain.Until = waits.Certain, append(slices.Clone(need.Until), waits.Step{Node: next[c.peers[c.place.Rank]]})
+	return waits.Graph{need, certain}
 }

@@ -35,7 +35,9 @@ func (w *Work) current() *Work {
 func (w *Work) Peer() int { return w.current().peer }
 
 // Notify calls callback once the operation has ended.
-func (w *Work) Notify(callback func(error)) { w.outcome.Notify(callback) }
+func (w *Work) Notify(callback func(error)) {
+	w.outcome.Notify(func(err error) { callback(w.comm.tell(err)) })
+}
 
 // Test reports whether the operation has ended, and its failure.
 func (w *Work) Test() (ended bool, err error) {
@@ -45,12 +47,14 @@ func (w *Work) Test() (ended bool, err error) {
 	if !w.outcome.Ended() {
 		return false, nil
 	}
-	return true, w.outcome.Err()
+	return true, w.comm.tell(w.outcome.Err())
 }
 
 // Wait orders a stream behind a device operation. For a host operation, or with
 // call.NoStream, it blocks.
-func (w *Work) Wait(stream uintptr) error {
+func (w *Work) Wait(stream uintptr) error { return w.comm.tell(w.wait(stream)) }
+
+func (w *Work) wait(stream uintptr) error {
 	if w.wildcard != nil {
 		if err := w.wildcard.await(w.comm.interrupt); err != nil {
 			return err
@@ -72,11 +76,10 @@ func (w *Work) Wait(stream uintptr) error {
 
 // giveUp gets back the buffers of an operation whose caller is about to be told that it failed.
 func (w *Work) giveUp(cause error) {
-	const patience = 2 * time.Second // Kernels let go within it, unless their stream is held up.
 	if ended, _ := w.Test(); !ended {
 		w.comm.giveUp(cause)
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(gpu.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if ended, _ := w.Test(); ended {
 			return
 		}

@@ -23,19 +23,22 @@ const (
 	System
 	Forked
 	Internal
+	Deadlock
 )
 
 // Error is a failure with its code.
 type Error struct {
 	Code Code
 	Text string
+	// Groups holds, for a Deadlock, the communicators on the cycle. All of them fail.
+	Groups []uint64
 }
 
 func (e *Error) Error() string { return e.Text }
 
 // New formats an error.
 func New(code Code, format string, args ...any) error {
-	return &Error{code, fmt.Sprintf(format, args...)}
+	return &Error{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
 // CodeOf returns the code of err. An error that has none came from the

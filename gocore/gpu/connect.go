@@ -16,14 +16,15 @@ import (
 	"dfccl/gocore/shm"
 )
 
-// Options are a team's settings. All but Raise must be the same on every rank.
+// Options are a team's settings. All but Fatality must be the same on every rank.
 type Options struct {
 	Lanes   int
 	Compact bool
 	// ThroughHost keeps the arenas in host memory even if the GPUs can reach each other.
 	ThroughHost bool
-	// Raise lets a stream go on behind a failed operation, where the default is to end the process.
-	Raise bool
+	// Fatality ends the process, when a stream waits for an operation that has failed. If it
+	// is nil, the stream goes on.
+	Fatality func(error)
 }
 
 // errNoPath marks a way of sharing arenas that some rank cannot use. All ranks learn of it together.
@@ -34,7 +35,7 @@ func (e *Engine) Connect(
 	ctx context.Context, meeting *rendezvous.Meeting, table *match.Table, library *plan.Library, options Options,
 ) (*Team, error) {
 	t := &Team{
-		engine: e, table: table, raise: options.Raise,
+		engine: e, table: table, fatality: options.Fatality,
 		layout: newLayout(table.Rank, table.Size, options.Lanes, options.Compact),
 	}
 	table.Region.Hold()

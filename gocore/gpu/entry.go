@@ -5,6 +5,7 @@ import (
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/match"
 	"dfccl/gocore/task"
+	"dfccl/gocore/timeline"
 )
 
 // entry is the host's side of a record.
@@ -15,11 +16,8 @@ type entry struct {
 	op       abi.Op
 	extents  extentTable
 	graph    *cuda.GraphLife // If captured.
-	awaited  bool
-	spinners []spinner // The streams that have a kernel waiting for it.
-	// holds is the latest stream to be ordered behind it, if holdsOne.
-	holds    spinner
-	holdsOne bool
+	streams  task.Streams
+	spinners []task.Stream // The streams that have a kernel waiting for it.
 	// after is the place of the operation that it is held behind, or nil.
 	after        *match.Place
 	afterTag     uint64
@@ -37,16 +35,24 @@ func (en *entry) replay() (uint64, bool) {
 }
 
 func (en *entry) markAwaited() {
-	if !en.awaited && !en.Captured {
-		en.awaited = true
+	if !en.streams.Awaited && !en.Captured {
+		en.streams.Awaited = true
+		en.Entry.Mark(timeline.StreamWaits)
 		if en.owesResult() {
 			en.team.awaited++
 		}
 	}
 }
 
+// hold notes that a stream is now behind the entry.
+func (en *entry) hold(stream task.Stream) {
+	if en.streams.HeldAt == 0 || en.streams.Holds != stream {
+		en.streams.Holds, en.streams.HeldAt = stream, en.team.engine.ticket
+	}
+}
+
 // owesResult reports whether a stream would go on with a wrong result if the entry were abandoned.
-func (en *entry) owesResult() bool { return en.awaited && !en.OnlyGives(en.team.table.Rank) }
+func (en *entry) owesResult() bool { return en.streams.Awaited && !en.OnlyGives(en.team.table.Rank) }
 
 // retire ends a pending entry.
 func (e *Engine) retire(en *entry, err error) {
@@ -61,6 +67,8 @@ func (e *Engine) retire(en *entry, err error) {
 		en.team.awaited--
 		en.team.lost = en.team.lost || err != nil
 	}
+	en.team.dropped = en.team.dropped || err != nil && !en.OnlyGives(en.team.table.Rank)
+	en.Entry.End(err)
 	if en.work != nil {
 		en.work.End(err)
 	}
@@ -70,6 +78,6 @@ func (e *Engine) retire(en *entry, err error) {
 func (e *Engine) recycle(en *entry) {
 	e.extents.put(en.extents)
 	e.spinners.dismiss(en)
-	en.team, en.work, en.graph, en.extents, en.awaited, en.holdsOne = nil, nil, nil, extentTable{}, false, false
+	en.team, en.work, en.graph, en.extents, en.streams = nil, nil, nil, extentTable{}, task.Streams{}
 	e.spare = append(e.spare, en)
 }

@@ -34,12 +34,11 @@ func (t *Team) follow(en *entry) {
 		return
 	case !before.Captured && before.place().Reached(before.op.FirstTag, match.Abandoned):
 		return
-	case before.holdsOne && before.holds == spinnerOf(cuda.Stream(en.Stream)):
+	case before.streams.HeldAt != 0 && before.streams.Holds == en.streams.On:
 		return
 	}
 	en.op.After, en.op.AfterTicket = uint64(t.engine.endedAt(before.op.Record)), before.op.Ticket
 	en.after, en.afterTag = before.place(), before.op.FirstTag
-
 }
 
 // due reports whether the operation that an entry is held behind has ended.

@@ -5,35 +5,32 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dfccl/gocore/cuda"
+	"dfccl/gocore/task"
 )
 
 // perThreadStream is CU_STREAM_PER_THREAD, which names a different stream on each thread.
 const perThreadStream = 2
 
-type spinner struct {
-	stream cuda.Stream
-	thread int
-}
-
-func spinnerOf(stream cuda.Stream) spinner {
+// Identify names a stream of this context as the calling thread means it.
+func (e *Engine) Identify(stream uintptr) task.Stream {
+	s := task.Stream{Handle: stream, Device: e.Context.Ordinal}
 	if stream == perThreadStream {
-		return spinner{stream, unix.Gettid()}
+		s.Thread = unix.Gettid()
 	}
-	return spinner{stream: stream}
+	return s
 }
 
 // spinners counts the pending waits of each stream that waits with a kernel. Each such
 // stream can keep a block resident, and enough of them would fill the GPU. So past a
 // limit, a stream waits on a word and the engine's stand-in stream runs the kernel.
-type spinners map[spinner]int
+type spinners map[task.Stream]int
 
 // admit reports whether a stream may wait for an entry with a kernel.
-func (t *Team) admit(en *entry, stream cuda.Stream) bool {
+func (t *Team) admit(en *entry, s task.Stream) bool {
 	if en.Captured {
 		return true // The graph's branches choose their own streams.
 	}
-	e, s := t.engine, spinnerOf(stream)
+	e := t.engine
 	if slices.Contains(en.spinners, s) {
 		return true
 	}

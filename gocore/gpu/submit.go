@@ -5,10 +5,10 @@ import (
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
-
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/task"
+	"dfccl/gocore/timeline"
 )
 
 // Run orders an operation on its stream, and the stream behind it.
@@ -55,7 +55,7 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 	}
 	if err != nil {
 		// Peers may have matched it already, so it cannot be taken back.
-		err = t.table.Fail(fault.New(fault.System, "rank %d could not start %s: %v", t.table.Rank, op.Kind, err))
+		err = t.table.Fail(fault.New(fault.System, "%s could not start %s: %v", t.table.Who(t.table.Rank), op.Kind, err))
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		if !op.Captured {
@@ -89,9 +89,9 @@ func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ er
 	}
 	en := e.spare[len(e.spare)-1]
 	e.spare = e.spare[:len(e.spare)-1]
-	en.Task, en.team = *op, t
+	en.Task, en.team, en.streams.On = *op, t, e.Identify(op.Stream)
 	t.follow(en)
-	return en, blocking && en.after == nil && !en.firstInGraph && t.admit(en, cuda.Stream(op.Stream)), nil
+	return en, blocking && en.after == nil && !en.firstInGraph && t.admit(en, en.streams.On), nil
 }
 
 // enroll gets a reserved entry all else that it needs. Joining comes last, as only it cannot be undone.
@@ -108,7 +108,7 @@ func (t *Team) enroll(en *entry) (err error) {
 			return err
 		}
 	}
-	if en.Slot, err = t.table.Join(&en.Call, en.Route); err != nil {
+	if err = en.Join(t.table); err != nil {
 		return err
 	}
 	t.describe(en)
@@ -122,21 +122,27 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if t.stopped != nil {
+		en.Entry.End(t.stopped)
 		return t.stopped // The kernels may have been told to abandon it, with its stream none the wiser.
+	}
+	if en.Captured {
+		en.Entry.End(nil) // The timeline has its capture, and not its replays.
+		en.Entry = timeline.Entry{}
 	}
 	if en.InOrder {
 		*t.lastOf(en) = en
 	}
 	e.ticket += 2
-	en.op.Ticket, en.at = e.ticket, len(e.pending)
+	en.op.Ticket, en.streams.Ticket, en.at = e.ticket, e.ticket, len(e.pending)
 	l.Op = en.op
 	e.pending = append(e.pending, en)
 	t.pending++
 	if en.work != nil {
 		en.work.entry = en
 	} else {
+		en.Entry.Blocks(timeline.StreamWaits)
 		en.markAwaited()
-		en.holds, en.holdsOne = spinnerOf(cuda.Stream(en.Stream)), true
+		en.hold(en.streams.On)
 	}
 	if e.period > slowest || en.work != nil && e.period > 2*fastest {
 		e.period = fastest

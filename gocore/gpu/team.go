@@ -12,11 +12,11 @@ import (
 
 // Team is one rank's GPU executor for one communicator.
 type Team struct {
-	engine *Engine
-	table  *match.Table
-	layout *arena.Layout
-	raise  bool
-	detour string
+	engine   *Engine
+	table    *match.Table
+	layout   *arena.Layout
+	fatality func(error) // Options.Fatality.
+	detour   string
 
 	arenas, counters, programs, tableAt cuda.Ptr
 	stride                              uint64
@@ -31,6 +31,8 @@ type Team struct {
 	fatal      bool
 	stuckSince time.Time // When a stream was first seen to be held up by a fatal stop.
 	lost       bool      // A stream has passed a failed operation.
+	dropped    bool      // An operation has ended without its result.
+	dying      bool      // fatality has been called.
 	closed     bool
 }
 
@@ -45,9 +47,9 @@ func (t *Team) Detour() string { return t.detour }
 
 func (t *Team) arena() cuda.Ptr { return t.arenas + cuda.Ptr(uint64(t.table.Rank)*t.stride) }
 
-// Each calls visit on the tasks that are under way, and says whether a stream waits
-// for each. A captured task is under way only during a replay, and has that replay's tag.
-func (t *Team) Each(visit func(op *task.Task, awaited bool)) {
+// Each calls visit on the tasks that are under way, with their places in the
+// streams. A captured task is under way only during a replay, and has that replay's tag.
+func (t *Team) Each(visit func(*task.Task, task.Streams)) {
 	e := t.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -60,12 +62,12 @@ func (t *Team) Each(visit func(op *task.Task, awaited bool)) {
 			en.Blocked = task.Unseen
 		}
 		if !en.Captured {
-			visit(&en.Task, en.awaited)
+			visit(&en.Task, en.streams)
 		} else if tag, replaying := en.replay(); replaying {
 			if tag != en.Slot.Tag {
 				en.Slot.Tag, en.Seen = tag, time.Time{}
 			}
-			visit(&en.Task, true)
+			visit(&en.Task, task.Streams{Awaited: true})
 		}
 	}
 }
@@ -75,7 +77,7 @@ func (t *Team) Abort(err error) {
 	t.engine.mu.Lock()
 	defer t.engine.mu.Unlock()
 	t.stop(err, false)
-	t.fatal = false
+	t.fatal = t.dying
 }
 
 func (t *Team) stop(err error, fatal bool) {
@@ -97,14 +99,9 @@ func (t *Team) Close(cause error) error {
 	e.reap()
 	t.noticeFailure()
 	if t.pending == 0 || t.holdsBuffers() {
-		t.stop(cause, !t.raise)
+		t.stop(cause, t.fatality != nil)
 	}
-	// A pending operation ends within a kernel's patience, unless its stream is held up.
-	for deadline := time.Now().Add(patience); t.holdsBuffers() && time.Now().Before(deadline); e.reap() {
-		e.mu.Unlock()
-		time.Sleep(100 * time.Microsecond)
-		e.mu.Lock()
-	}
+	t.letGo()
 	for _, en := range e.pending {
 		if en.team == t && en.Captured && en.work != nil {
 			en.work.End(nil) // Nothing can be done with its handle any more.
@@ -119,6 +116,30 @@ func (t *Team) Close(cause error) error {
 	e.mu.Unlock()
 	e.Collect()
 	return err
+}
+
+// LetGo waits until the kernels of a stopped team have given its operations up. That takes
+// less than Patience, unless their stream is held up.
+func (t *Team) LetGo() {
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	t.letGo()
+}
+
+func (t *Team) letGo() {
+	e := t.engine
+	for deadline := time.Now().Add(Patience); t.holdsBuffers() && time.Now().Before(deadline); e.reap() {
+		e.mu.Unlock()
+		time.Sleep(100 * time.Microsecond)
+		e.mu.Lock()
+	}
+}
+
+// Dropped reports whether some operation has ended without its result.
+func (t *Team) Dropped() bool {
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	return t.dropped
 }
 
 // Idle reports whether the team will start no more work.
@@ -174,7 +195,7 @@ func (e *Engine) Share() (lanes int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.teams {
-		if !t.closed && (lanes == 0 || t.layout.Machine.Lanes < lanes) {
+		if !t.closed && t.stopped == nil && (lanes == 0 || t.layout.Machine.Lanes < lanes) {
 			lanes = t.layout.Machine.Lanes
 		}
 	}

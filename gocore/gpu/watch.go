@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +9,7 @@ import (
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/timeline"
 )
 
 const (
@@ -23,8 +22,8 @@ const (
 	// grace is how long a stream may wait for an operation of a failed communicator,
 	// which may be about to finish, before the process ends.
 	grace = 200 * time.Millisecond
-	// patience is how long a call waits for kernels to give an operation up.
-	patience = 2 * time.Second
+	// Patience is how long a call waits for kernels to give an operation up.
+	Patience = 2 * time.Second
 )
 
 // watch ends finished operations, starts the daemon when one can move, and passes
@@ -135,10 +134,14 @@ func (en *entry) movable() bool {
 func (e *Engine) demand() (blocks int, unattended bool) {
 	most := 0
 	for _, en := range e.pending {
-		_, phase := en.place().Load()
+		tag, phase := en.place().Load()
 		unattended = unattended || phase == match.Queued || en.work != nil && !en.Captured
 		most = max(most, en.team.layout.Machine.Lanes)
+		if tag == en.op.FirstTag && phase == match.Queued {
+			en.Entry.Mark(timeline.Preempted)
+		}
 		if blocks < plan.MaxLanes && en.movable() {
+			en.Entry.Mark(timeline.Resumed)
 			blocks += en.Plan.Lanes
 		}
 	}
@@ -165,7 +168,7 @@ func (e *Engine) startDaemon(width int) {
 	defer e.mu.Unlock()
 	for _, t := range e.teams {
 		if !t.closed {
-			_ = t.table.Fail(fault.New(fault.System, "rank %d could not start its daemon: %v", t.table.Rank, err))
+			_ = t.table.Fail(fault.New(fault.System, "%s could not start its daemon: %v", t.table.Who(t.table.Rank), err))
 		}
 	}
 }
@@ -175,7 +178,7 @@ func (t *Team) noticeFailure() {
 		return
 	}
 	if err := t.table.Failure(); err != nil {
-		t.stop(err, !t.raise)
+		t.stop(err, t.fatality != nil)
 	}
 }
 
@@ -205,10 +208,9 @@ func (e *Engine) raiseAlarms(now time.Time) {
 			t.stuckSince = time.Time{}
 		case t.stuckSince.IsZero():
 			t.stuckSince = now
-		case now.Sub(t.stuckSince) > grace:
-			fmt.Fprintf(os.Stderr, "dfccl: rank %d: %v\ndfccl: ending the process, since a stream waits for a "+
-				"result that will not come; with DFCCL_ON_ERROR=raise the next call fails instead\n", t.table.Rank, t.stopped)
-			os.Exit(1)
+		case now.Sub(t.stuckSince) > grace && !t.dying:
+			t.dying = true
+			go t.fatality(t.stopped)
 		}
 	}
 	atomic.StoreUint32(&e.mailbox.Alarm, alarm)

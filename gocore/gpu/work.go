@@ -1,14 +1,16 @@
 package gpu
 
 import (
-	"golang.org/x/sys/unix"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/shm"
+	"dfccl/gocore/timeline"
 )
 
 // Work is an operation that was submitted without waiting. A captured one ends with its graph.
@@ -59,7 +61,7 @@ func (w *Work) order(stream cuda.Stream) error {
 		return err
 	}
 	en.markAwaited()
-	l, volume, spins := abi.Launch{Op: en.op}, en.Plan.Volume, capturing || t.admit(en, stream)
+	l, volume, spins := abi.Launch{Op: en.op}, en.Plan.Volume, capturing || t.admit(en, e.Identify(uintptr(stream)))
 	e.mu.Unlock()
 	if spins {
 		err = e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, stream)
@@ -71,7 +73,7 @@ func (w *Work) order(stream cuda.Stream) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err == nil && !w.Ended() && capturing == en.Captured {
-		en.holds, en.holdsOne = spinnerOf(stream), true
+		en.hold(e.Identify(uintptr(stream)))
 	}
 	return err
 }
@@ -93,6 +95,7 @@ func (w *Work) Wait(interrupt call.Interrupt) error {
 			return w.Err()
 		}
 		captured, stopped, now := w.entry.Captured, t.stopped, time.Now()
+		w.entry.Entry.Mark(timeline.ThreadWaits)
 		if w.entry.movable() {
 			e.rouseDaemon(w.entry.Plan.Lanes)
 		}
@@ -116,7 +119,7 @@ func (w *Work) Wait(interrupt call.Interrupt) error {
 			}
 			e.mu.Unlock()
 			return err
-		case now.Sub(stoppedAt) > patience:
+		case now.Sub(stoppedAt) > Patience:
 			return stopped // Its stream is held up, so no kernel has seen it.
 		default:
 			shm.Nap(min(now.Sub(began)/32, slowest))

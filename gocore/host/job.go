@@ -29,6 +29,11 @@ type Job struct {
 	headers   [plan.MaxSeats]uint32
 }
 
+func (j *Job) end(err error) {
+	j.task.Entry.End(err)
+	j.End(err)
+}
+
 func (t *Team) at(j *Job, seat int, offset uint64) unsafe.Pointer {
 	return unsafe.Add(t.arenas, uint64(j.task.Route.Rank(seat))*t.layout.Bytes+offset)
 }

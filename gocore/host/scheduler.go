@@ -7,6 +7,7 @@ import (
 
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/timeline"
 )
 
 // queues holds each pending job in one place. A poll looks at no parked job and at
@@ -103,7 +104,7 @@ func (t *Team) finish(j *Job) {
 	t.release(j)
 	t.pending--
 	t.inOrder = t.inOrder && !j.task.InOrder
-	j.End(nil)
+	j.end(nil)
 }
 
 // listen takes each job's handshake as far as it goes, and parks those that stall.
@@ -116,6 +117,7 @@ func (t *Team) listen(mine *Job) {
 		route, matched := j.task.Route, t.hear(j)
 		switch {
 		case matched && t.choosePass(j):
+			j.task.Entry.Mark(timeline.Resumed)
 			t.running = insert(t.running, j)
 		case matched && route.Seat == route.Leader:
 			t.lines[route.Paired] = insert(t.lines[route.Paired], j)
@@ -133,6 +135,7 @@ func (t *Team) listen(mine *Job) {
 func (t *Team) setAside(j *Job) {
 	if !j.preempted {
 		j.preempted = true
+		j.task.Entry.Mark(timeline.Preempted)
 		t.preemptions.Add(1)
 	}
 }
@@ -170,7 +173,7 @@ func (t *Team) stop(err error) {
 	}
 	t.stopped = err
 	for _, j := range t.oldestFirst() {
-		j.End(err)
+		j.end(err)
 	}
 	t.queues = queues{}
 	t.bell.Ring()

@@ -65,7 +65,7 @@ func (r *rig) settle(observe func()) {
 	for quiet := 0; quiet < 2; quiet++ {
 		for _, team := range r.teams {
 			if team.Step() {
- quiet = 0
+				quiet = 0
 			}
 			observe()
 		}

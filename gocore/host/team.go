@@ -14,6 +14,7 @@ import (
 	"dfccl/gocore/plan"
 	"dfccl/gocore/shm"
 	"dfccl/gocore/task"
+	"dfccl/gocore/timeline"
 )
 
 // NewLayout returns the arena for host memory. One step's chunks fit in a core's L2 cache.
@@ -106,15 +107,17 @@ func (t *Team) Submit(op *task.Task) (*Job, error) {
 
 func (t *Team) start(j *Job, unattended bool) error {
 	// Joining may wait for a lock that a frozen peer holds, so it is outside ours.
-	slot, err := t.table.Join(&j.task.Call, j.task.Route)
-	if err != nil {
+	if err := j.task.Join(t.table); err != nil {
 		return err
 	}
-	j.task.Slot = slot
+	if !unattended {
+		j.task.Entry.Blocks(timeline.ThreadWaits)
+	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.stopped != nil {
+		j.task.Entry.End(t.stopped)
 		return t.stopped
 	}
 	t.add(j)
@@ -145,6 +148,7 @@ func (t *Team) rouse() {
 // Wait works until j has ended, and returns its outcome.
 func (t *Team) Wait(j *Job, interrupt call.Interrupt) error {
 	t.waiters.Add(1)
+	j.task.Entry.Mark(timeline.ThreadWaits)
 	err := t.work(j, interrupt)
 	t.mu.Lock() // Also waits for whoever ended j to let go of it.
 	defer t.mu.Unlock()

@@ -5,6 +5,7 @@
 // No rank waits for another to do this, and a rank that disagrees never starts
 // the operation, so executors deal only in slots and never see a mismatch.
 //
-// The table also holds how far each seat has got, and the communicator's failure.
+// The table also holds how far each seat has got, the communicator's failure, and who
+// goes on after one.
 // The package imports arena, call, elem, fault, plan and shm.
 package match

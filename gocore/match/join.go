@@ -6,7 +6,7 @@ import (
 	"errors"
 	"math/bits"
 	"sync/atomic"
-	"time"
+
 	"unsafe"
 
 	"dfccl/gocore/arena"
@@ -14,7 +14,6 @@ import (
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
-	"dfccl/gocore/shm"
 )
 
 // name identifies an operation among those that still lack a seat. Operations of
@@ -32,7 +31,7 @@ const (
 // entry is a slot, and also the hash bucket of the same index. An operation
 // prefers the slot of its own bucket, so a join usually touches one entry.
 type entry struct {
-	lock  atomic.Uint32 // The bucket's. It covers first, and the rest of each entry on its chain.
+	lock  atomic.Uint32 // The bucket's: 1 + its holder's rank. It covers first, and the rest of each entry on its chain.
 	first uint16        // Links are a slot plus one.
 	next  uint16
 	// claim is the tag above one bit, which is set until every seat has joined.
@@ -44,7 +43,8 @@ type entry struct {
 	opener    uint32 // The rank whose signature this is.
 	// balance cancels to zero if each pair agrees on its counts in an uneven all-to-all.
 	balance uint64
-	_       [56]byte
+	named   atomic.Uint64 // The tag, once the rest describes its operation.
+	_       [48]byte
 }
 
 // Slot is where an operation lives in the table and in the arenas.
@@ -65,7 +65,7 @@ func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 	var n name
 	switch {
 	case c.Kind.Paired():
-		n = name{namePaired | uint64(route.Ranks[0])<<8 | uint64(route.Ranks[1]), uint64(c.Tag)}
+		n = pairName(route.Ranks[0], route.Ranks[1], c.Tag)
 	case c.Key != "":
 		sum := sha256.Sum256(unsafe.Slice(unsafe.StringData(c.Key), len(c.Key)))
 		n = name{binary.LittleEndian.Uint64(sum[:])>>2 | nameKeyed, binary.LittleEndian.Uint64(sum[8:])}
@@ -93,7 +93,7 @@ func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 		n[0] |= nameSecond
 		second, err := t.join(n, c, route)
 		if err != nil {
-			return slot, t.Fail(fault.New(fault.System, "rank %d: %v", t.Rank, err))
+			return slot, t.Fail(fault.New(fault.System, "%s: %v", t.Who(t.Rank), err))
 		}
 		slot.Second, slot.Tag = second.Index, max(slot.Tag, second.Tag)
 	}
@@ -101,9 +101,9 @@ func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 }
 
 func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
-	home := uint32((mix(n[0]) + n[1]) % arena.Slots)
+	home := n.home()
 	bucket := &t.slots[home]
-	if !bucket.lock.CompareAndSwap(0, 1) {
+	if !t.tryLock(bucket) {
 		if err := t.contend(bucket); err != nil {
 			return Slot{}, err
 		}
@@ -111,14 +111,7 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 	defer bucket.lock.Store(0)
 
 	me := uint64(1) << route.Seat
-	link := &bucket.first
-	for *link != 0 {
-		e := &t.slots[*link-1]
-		if e.name == n && e.joined.Load()&me == 0 {
-			break
-		}
-		link = &e.next
-	}
+	link := t.find(bucket, n, me)
 	if *link == 0 && c.MustFind {
 		return Slot{}, ErrNotFound
 	}
@@ -132,6 +125,7 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 		e.name, e.next, e.signature, e.opener, e.balance = n, 0, c.Signature, uint32(t.Rank), 0
 		e.joined.Store(0)
 		e.seats.Store(uint32(route.Seats))
+		e.named.Store(e.claim.Load() >> 1)
 		*link = uint16(index + 1)
 	}
 
@@ -142,51 +136,57 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 		theirs.Kind = c.Kind
 	}
 	if theirs != c.Signature {
-		return Slot{}, t.Fail(fault.New(fault.Mismatch, "ranks disagree on %s: rank %d passed %s, but rank %d passed %s",
-			c.Name(t.Rank), e.opener, e.signature, t.Rank, c.Signature))
+		return Slot{}, t.Fail(fault.New(fault.Mismatch, "ranks disagree on %s: %s passed %s, but %s passed %s",
+			c.Name(t.Rank), t.Who(int(e.opener)), e.signature, t.Who(t.Rank), c.Signature))
 	}
+	claim, joined := e.claim.Load(), e.joined.Load()|me
+	slot := Slot{Index: index, Second: index, Tag: claim >> 1}
 	if c.Kind == plan.AllToAllV {
 		e.balance += balance(c, t.Rank)
+		t.keepSplits(c, slot)
 	}
 	if c.Reduction == elem.PremulSum {
 		t.Place(index, int(route.Seat)).Scale = c.Scale
 	}
-	claim, joined := e.claim.Load(), e.joined.Load()|me
 	e.joined.Store(joined)
 	if bits.OnesCount64(joined) == int(route.Seats) {
 		if e.balance != 0 {
-			return Slot{}, t.Fail(fault.New(fault.Mismatch,
-				"ranks disagree on %s: in this all_to_all_v some rank's input count for a peer is not "+
-					"that peer's output count for it; rank %d passed input counts %v and output counts %v",
-				c.Name(t.Rank), t.Rank, c.InputCounts, c.OutputCounts))
+			return Slot{}, t.Fail(t.splitsDiffer(c, slot))
 		}
 		*link = e.next
 		e.claim.Store(claim &^ 1)
 	}
-	return Slot{Index: index, Second: index, Tag: claim >> 1}, nil
+	return slot, nil
 }
 
-// contend takes a lock that another rank holds. That rank may be frozen or dead.
-func (t *Table) contend(bucket *entry) error {
-	const spins, yields = 1000, 2000
-	var since time.Time
-	for try := 0; bucket.lock.Load() != 0 || !bucket.lock.CompareAndSwap(0, 1); try++ {
-		switch {
-		case try < spins:
-		case try < yields:
-			shm.Yield()
-		case try == yields:
-			since = time.Now()
-		case t.Failure() != nil:
-			return t.Failure()
-		case time.Since(since) > t.Timeout:
-			return t.Fail(fault.New(fault.Timeout,
-				"rank %d timed out after %v: another rank stopped in the middle of submitting", t.Rank, t.Timeout))
-		default:
-			time.Sleep(time.Millisecond)
+func (n name) home() uint32 { return uint32((mix(n[0]) + n[1]) % arena.Slots) }
+
+func pairName(from, to uint8, tag int64) name {
+	return name{namePaired | uint64(from)<<8 | uint64(to), uint64(tag)}
+}
+
+// find returns the link to the oldest operation of a name that lacks a seat, or else the chain's end.
+func (t *Table) find(bucket *entry, n name, seat uint64) *uint16 {
+	link := &bucket.first
+	for *link != 0 {
+		e := &t.slots[*link-1]
+		if e.name == n && e.joined.Load()&seat == 0 {
+			break
 		}
+		link = &e.next
 	}
-	return nil
+	return link
+}
+
+// MayHaveSent reports whether a rank's send awaits this rank's receive, or that cannot be told at once.
+func (t *Table) MayHaveSent(rank int, tag int64) bool {
+	n := pairName(uint8(rank), uint8(t.Rank), tag)
+	bucket := &t.slots[n.home()]
+	if !t.tryLock(bucket) {
+		return true
+	}
+	defer bucket.lock.Store(0)
+	return *t.find(bucket, n, 1<<plan.Receiver) != 0
 }
 
 // claim takes a free slot, home if it can.
@@ -234,14 +234,6 @@ func (t *Table) Retire(slot Slot, seat int) {
 	state := State(max(tag, slot.Tag), Done)
 	t.Place(slot.Second, seat).State.Store(state)
 	t.Place(slot.Index, seat).State.Store(state)
-}
-
-func balance(c *call.Call, rank int) (sum uint64) {
-	term := func(from, to int, count uint64) uint64 { return mix(count<<12 | uint64(from)<<6 | uint64(to)) }
-	for peer := range c.InputCounts {
-		sum += term(rank, peer, c.InputCounts[peer]) - term(peer, rank, c.OutputCounts[peer])
-	}
-	return sum
 }
 
 // mix is a bijection that spreads each bit of x over the result, and keeps 0.

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"dfccl/gocore/arena"
+	"dfccl/gocore/call"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/shm"
@@ -52,16 +53,17 @@ type Member struct {
 	Abandon  atomic.Uint32
 	presence atomic.Uint32
 
-	Waits Waits
-
 	code   fault.Code
 	length uint32
+	groups [plan.MaxSeats]uint64 // Of fault.Error, up to the first 0.
 	text   [1968]byte
+	_      [512]byte // Keeps the pinned part a whole number of pages.
 }
 
 type head struct {
 	failed  atomic.Uint32 // 1 + the rank whose Member holds the failure.
-	_       [1<<16 - 4]byte
+	rounds  [plan.MaxSeats]Round
+	_       [1<<16 - 8 - plan.MaxSeats*unsafe.Sizeof(Round{})]byte
 	members [plan.MaxSeats]Member
 }
 
@@ -70,11 +72,17 @@ type Table struct {
 	Rank, Size int
 	Timeout    time.Duration
 	Region     *shm.Region
+	Interrupt  call.Interrupt
+	Names
 
 	head   *head
 	places [][arena.Slots]Place
 	slots  *[arena.Slots]entry
 	news   *[plan.MaxSeats]News
+	notes  []notes
+
+	// Dead has a bit for each rank whose process this rank knows to have ended.
+	Dead atomic.Uint64
 
 	mu      sync.Mutex // Orders this rank's joins.
 	next    [2]uint64  // The numbers of the next unkeyed collectives.
@@ -88,7 +96,20 @@ func PinnedBytes(size int) uint64 {
 }
 
 // Bytes is the length of the table of a communicator.
-func Bytes(size int) uint64 { return newsOffset(size) + uint64(unsafe.Sizeof([plan.MaxSeats]News{})) }
+func Bytes(size int) uint64 {
+	const page = 4096
+	return (notesOffset(size) + uint64(size)*uint64(unsafe.Sizeof(notes{})) + page - 1) / page * page
+}
+
+// notes is what one rank leaves for the others, in case something goes wrong.
+type notes struct {
+	splits [keptSplits]splits
+	Survivor
+}
+
+func notesOffset(size int) uint64 {
+	return newsOffset(size) + uint64(unsafe.Sizeof([plan.MaxSeats]News{}))
+}
 
 func newsOffset(size int) uint64 {
 	return PinnedBytes(size) + uint64(unsafe.Sizeof([arena.Slots]entry{}))
@@ -102,6 +123,7 @@ func Open(region *shm.Region, rank, size int, timeout time.Duration) *Table {
 		places: unsafe.Slice((*[arena.Slots]Place)(region.At(uint64(unsafe.Sizeof(head{})))), max(size, 2)),
 		slots:  (*[arena.Slots]entry)(region.At(PinnedBytes(size))),
 		news:   (*[plan.MaxSeats]News)(region.At(newsOffset(size))),
+		notes:  unsafe.Slice((*notes)(region.At(notesOffset(size))), size),
 	}
 }
 
@@ -143,32 +165,3 @@ func (t *Table) Leave() { t.Member(t.Rank).presence.Store(left) }
 
 // Left reports whether a rank has called Leave.
 func (t *Table) Left(rank int) bool { return t.Member(rank).presence.Load() == left }
-
-// Fail fails the communicator on every rank, unless it has failed already, and
-// returns the failure that stands.
-func (t *Table) Fail(err error) error {
-	t.failing.Do(func() {
-		me := t.Member(t.Rank)
-		me.code, me.length = fault.CodeOf(err), uint32(copy(me.text[:], err.Error()))
-		t.head.failed.CompareAndSwap(0, uint32(t.Rank)+1)
-		for rank := range t.Size {
-			t.Member(rank).Bell.Ring()
-		}
-	})
-	return t.Failure()
-}
-
-// Failure returns the communicator's failure, or nil.
-func (t *Table) Failure() error {
-	failed := t.head.failed.Load()
-	if failed == 0 {
-		return nil
-	}
-	rank := int(failed - 1)
-	m := t.Member(rank)
-	code := m.code
-	if rank != t.Rank && code != fault.Mismatch && code != fault.Timeout {
-		code = fault.Peer
-	}
-	return &fault.Error{Code: code, Text: string(m.text[:m.length])}
-}

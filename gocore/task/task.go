@@ -1,11 +1,10 @@
-// Package task is an operation on its way through an executor: the call, its
-// plan and its slot. It also says why one cannot finish. It imports arena, call,
-// fault, match and plan.
+// Package task is an operation on its way through an executor: the call, its plan, its
+// slot, and how far each rank has got with it. It imports arena, call, fault, match, plan,
+// timeline and waits.
 package task
 
 import (
-	"fmt"
-	"strings"
+	"errors"
 	"time"
 
 	"dfccl/gocore/arena"
@@ -13,6 +12,8 @@ import (
 	"dfccl/gocore/fault"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/timeline"
+	"dfccl/gocore/waits"
 )
 
 // Task is one seat's share of one operation.
@@ -21,7 +22,10 @@ type Task struct {
 	Plan  plan.Plan
 	Route *arena.Route
 	Slot  match.Slot
-	// Seen is when Diagnose first found the task pending. Submitting reads no clock.
+	// Timeline, which may be nil, is where Join makes Entry.
+	Timeline *timeline.Ring
+	Entry    timeline.Entry
+	// Seen is when the monitor first found the task pending.
 	Seen time.Time
 	// Blocked is the thread that has been waiting for the task for a while, Unseen or 0.
 	Blocked int
@@ -29,6 +33,22 @@ type Task struct {
 
 // Unseen stands for a thread that may be waiting for a task's callback.
 const Unseen = -1
+
+// Stream is a CUDA stream. Thread is 0 but for a per-thread default stream.
+type Stream struct {
+	Handle         uintptr
+	Device, Thread int
+}
+
+// Streams is a device task's place in the streams. The tickets order it with the others of its context.
+type Streams struct {
+	Awaited bool // Some stream waits for it.
+	On      Stream
+	Ticket  uint64
+	// Holds waits for the task, ahead of all that it got with a ticket above HeldAt, unless that is 0.
+	Holds  Stream
+	HeldAt uint64
+}
 
 // Prepare plans a call that has passed Check.
 func (t *Task) Prepare(library *plan.Library, layout *arena.Layout) error {
@@ -39,72 +59,18 @@ func (t *Task) Prepare(library *plan.Library, layout *arena.Layout) error {
 	return nil
 }
 
+// Join gives a prepared task its slot. It fails as match.Table.Join does.
+func (t *Task) Join(table *match.Table) (err error) {
+	if t.Slot, err = table.Join(&t.Call, t.Route); err != nil && errors.Is(err, match.ErrNotFound) {
+		return err
+	}
+	t.Entry = t.Timeline.Begin(&t.Call, waits.ID(table.ID), table.Rank, t.Slot.Index, t.Slot.Tag)
+	if err != nil {
+		t.Entry.End(err)
+	}
+	return err
+}
+
 // Buffered reports whether pushing with a credit is all that the task has to do.
 // A graph's send is not, because a sender could then get many replays ahead.
 func (t *Task) Buffered() bool { return t.Kind == plan.Send && !t.Captured }
-
-// Matched reports whether every seat has submitted the operation.
-func (t *Task) Matched(table *match.Table) bool {
-	for seat := range int(t.Route.Seats) {
-		if !table.Submitted(t.Slot, seat) {
-			return false
-		}
-	}
-	return true
-}
-
-// Hopeless reports whether some seat has not submitted the operation and never will.
-func (t *Task) Hopeless(table *match.Table) bool {
-	for seat := range int(t.Route.Seats) {
-		if !table.MaySubmit(t.Route.Rank(seat)) && !table.Submitted(t.Slot, seat) {
-			return true
-		}
-	}
-	return false
-}
-
-// Diagnose returns why the task will not finish, or nil if it still may. gone
-// holds, for each rank that will do no more, what became of it.
-func (t *Task) Diagnose(table *match.Table, gone []string, now time.Time) error {
-	if t.Seen.IsZero() {
-		t.Seen = now
-	}
-	reached := func(seat int, phase match.Phase) bool {
-		return table.Place(t.Slot.Index, seat).Reached(t.Slot.Tag, phase)
-	}
-	if reached(int(t.Route.Seat), match.Abandoned) {
-		return nil
-	}
-	for seat := range int(t.Route.Seats) {
-		if rank := t.Route.Rank(seat); gone[rank] != "" && !reached(seat, match.Replayed) {
-			return fault.New(fault.Peer, "rank %d %s before it finished %s (%s), which rank %d waits for",
-				rank, gone[rank], t.Name(table.Rank), t.Signature, table.Rank)
-		}
-	}
-	if now.Sub(t.Seen) < table.Timeout {
-		return nil
-	}
-
-	stages := [...]string{"not submitted by", "not yet reached by the stream of", "started but not finished by"}
-	var ranks [len(stages)][]int
-	for seat := range int(t.Route.Seats) {
-		stage := 2
-		switch {
-		case reached(seat, match.Replayed):
-			continue
-		case !table.Submitted(t.Slot, seat):
-			stage = 0
-		case !reached(seat, match.Arriving):
-			stage = 1
-		}
-		ranks[stage] = append(ranks[stage], t.Route.Rank(seat))
-	}
-	var causes []string
-	for stage, text := range stages {
-		if len(ranks[stage]) > 0 {
-			causes = append(causes, fmt.Sprintf("%s ranks %v", text, ranks[stage]))
-		}
-	}
-	return fault.New(fault.Timeout, "rank %d timed out after %v in %s (%s): %s",
-		table.Rank, table.Timeout, t.Name(table.Rank), t.Signature, strings.Join(causes, "; "))
-}

@@ -44,37 +44,28 @@ func expect(t *testing.T, err error, code fault.Code, text string) {
 	}
 }
 
-func TestTimeoutSaysHowFarEachRankGot(t *testing.T) {
+func TestLookSaysHowFarEachRankGot(t *testing.T) {
 	task, table := submit(t, call.Call{Signature: call.Signature{Count: 5}, Key: "k"}, 2, 1, 0)
+	check := func(want Progress) {
+		t.Helper()
+		if got := Look(table, task.Slot, task.Route); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
 	reach(task, table, 0, match.Offered)
 	reach(task, table, 1, match.Queued)
-	gone, start := make([]string, size), time.Unix(1, 0)
-	expect(t, task.Diagnose(table, gone, start), fault.OK, "")
-	expect(t, task.Diagnose(table, gone, start.Add(timeout-1)), fault.OK, "")
-	expect(t, task.Diagnose(table, gone, start.Add(timeout)), fault.Timeout,
-		`rank 0 timed out after 1m0s in the collective with key "k" (all_reduce of 5 float32 with sum on the host): `+
-			"not submitted by ranks [3]; not yet reached by the stream of ranks [2]; started but not finished by ranks [0 1]")
-	reach(task, table, 0, match.Done)
-	expect(t, task.Diagnose(table, gone, start.Add(timeout)), fault.OK, "")
+	check(Progress{Unsubmitted: 1 << 3, Unready: 1 << 2, Started: 1<<0 | 1<<1})
+	reach(task, table, 2, match.Held)
+	reach(task, table, 1, match.Done)
+	check(Progress{Unsubmitted: 1 << 3, Unready: 1 << 2, Started: 1 << 0})
+	reach(task, table, 0, match.Abandoned)
+	check(Progress{})
 }
 
-func TestDepartureMattersOnlyIfTheRankIsNeeded(t *testing.T) {
+func TestLookGivesATransfersRanksAndNotItsSeats(t *testing.T) {
 	task, table := submit(t, call.Call{Signature: call.Signature{Kind: plan.Recv, Count: 1}, Peer: 3, Tag: 8}, 2)
-	now := time.Unix(1, 0)
-	expect(t, task.Diagnose(table, []string{"died", "died", "", ""}, now), fault.OK, "")
-	expect(t, task.Diagnose(table, []string{3: "died"}, now), fault.Peer,
-		"rank 3 died before it finished the transfer from rank 3 to rank 2 with tag 8 "+
-			"(recv of 1 float32 on the host), which rank 2 waits for")
-	reach(task, table, plan.Sender, match.Done)
-	expect(t, task.Diagnose(table, []string{3: "died"}, now), fault.OK, "")
-}
-
-func TestMatchedNeedsEverySeat(t *testing.T) {
-	for joined := 1; joined <= size; joined++ {
-		task, table := submit(t, call.Call{}, []int{3, 0, 2, 1}[:joined]...)
-		if got := task.Matched(table); got != (joined == size) {
-			t.Errorf("with %d of %d seats, Matched is %t", joined, size, got)
-		}
+	if got := Look(table, task.Slot, task.Route); got != (Progress{Unsubmitted: 1 << 3, Unready: 1 << 2}) {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -6,9 +6,9 @@ work.wait()
 """
 
 import _dfccl_register
-from dfccl import _native
+from dfccl import _census, _native  # noqa: F401 (the library calls _census)
 from dfccl._batch import batch
-from dfccl._communicator import Communicator, Stats, init, synchronize
+from dfccl._communicator import Communicator, Recovery, Stats, init, synchronize, write_trace
 from dfccl._errors import Error, Status
 from dfccl._key import key
 from dfccl._native import NO_STREAM, Work
@@ -20,6 +20,7 @@ __all__ = [
     "NO_STREAM",
     "Communicator",
     "Error",
+    "Recovery",
     "Stats",
     "Status",
     "Work",
@@ -29,6 +30,7 @@ __all__ = [
     "key",
     "library_dir",
     "synchronize",
+    "write_trace",
 ]
 
 _dfccl_register.register()

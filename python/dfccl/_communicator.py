@@ -5,8 +5,9 @@ from __future__ import annotations
 import atexit
 import os
 import re
+import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -23,10 +24,26 @@ class Stats(NamedTuple):
     daemon_exits: int
 
 
-class Communicator(Operations):
-    """A group of ranks, made by `init` or `split`. It lasts until `close` or exit."""
+class Recovery(NamedTuple):
+    """Where the survivors of `Communicator.shrink` stand.
 
-    def __init__(self, handle: int) -> None:
+    `submitted` counts this rank's collectives without a key, and `completed` how many of those,
+    from the first on, every survivor finished. With `in_order` the GPU's are counted apart.
+    """
+
+    survivors: tuple[int, ...]  # The old rank of each new one.
+    submitted: int
+    completed: int
+    submitted_on_gpu: int
+    completed_on_gpu: int
+    last: str  # Names the latest collective, with a key or not, that every survivor finished.
+
+
+class Communicator(Operations):
+    """A group of ranks, made by `init`, `split` or `shrink`. It lasts until `close` or exit."""
+
+    def __init__(self, handle: int, recovery: Recovery | None = None) -> None:
+        self.recovery = recovery
         rank, size, self._device, *_ = _native.info(handle)
         self._handle = handle
         self._member = (handle, rank, size)
@@ -57,12 +74,33 @@ class Communicator(Operations):
     def stats(self) -> Stats:
         return Stats(*_native.info(self._handle)[3:])
 
+    def set_name(self, name: str) -> None:
+        """Name the communicator in this rank's messages, status and timeline."""
+        _native.set_name(self._handle, name)
+
+    def shrink(self) -> Communicator:
+        """Abort and close this communicator, and form a new one of the ranks that also call this.
+
+        It waits for no rank that has died or closed, and for any other until the timeout. The
+        result's `recovery` says who survived, and what they had all finished.
+        """
+        self._closed = True
+        _open.pop(self._handle, None)
+        child, ranks, counts, last = _native.shrink(self._handle)
+        survivors = tuple(rank for rank in range(self.size) if ranks >> rank & 1)
+        return Communicator(child, Recovery(survivors, *counts, last))
+
     def close(self) -> None:
         """Finish the operations that can finish, fail the rest, and free the communicator."""
+        self._close(hurry=False)
+
+    def _close(self, hurry: bool) -> None:
+        """A program that is failing waits for no late peer, and keeps its own exception."""
         if not self._closed:
             self._closed = True
             _open.pop(self._handle, None)
-            _native.close(self._handle)
+            with suppress(*[Error] * hurry):
+                _native.close(self._handle, hurry)
 
     def abort(self) -> None:
         """Fail every rank's pending and later operations, without waiting for any peer."""
@@ -71,10 +109,10 @@ class Communicator(Operations):
     def __enter__(self) -> Communicator:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         # A forked child that unwinds through its parent's `with` has nothing to close.
         if self._handle in _open:
-            self.close()
+            self._close(hurry=isinstance(error, Exception | KeyboardInterrupt))
 
     def __repr__(self) -> str:
         return f"<dfccl.Communicator rank={self.rank} size={self.size} device={self.device}>"
@@ -118,6 +156,11 @@ def synchronize() -> int:
     return _native.synchronize() if _open else 0
 
 
+def write_trace(path: str | os.PathLike[str]) -> None:
+    """Write the recent operations of this process and its peers, as a trace for Perfetto."""
+    _native.write_trace(path)
+
+
 def _ordinal(device: object) -> int:
     if device is None:
         return _native.DEVICE_AUTO
@@ -130,11 +173,12 @@ def _ordinal(device: object) -> int:
 
 
 def _shut_down() -> None:
+    crashed = hasattr(sys, "last_value")  # An uncaught exception sets it.
     # The stack unwinds newest first, and goes on past a failure.
     with ExitStack() as stack:
         stack.callback(_native.shut_down)
         for communicator in list(_open.values()):
-            stack.callback(communicator.close)
+            stack.callback(communicator._close, crashed)
 
 
 _open: dict[int, Communicator] = {}

@@ -17,6 +17,7 @@ class Status(enum.IntEnum):
     SYSTEM = 8
     FORKED = 9
     INTERNAL = 10
+    DEADLOCK = 11
 
 
 class Error(RuntimeError):

@@ -1,15 +1,16 @@
 /* The calls that make, describe and end a communicator, and the one that waits for them all. */
 #include "native.h"
 
-#include <stdatomic.h>
+atomic_ulong main_thread;
 
-static atomic_ulong main_thread;
+/* Set while this thread closes a communicator and has no wish to wait for late peers. */
+static _Thread_local bool hurried;
 
 /* Only the main thread runs signal handlers. Any other stays away from the GIL, because it
  * may be a daemon thread that outlives the interpreter. What a handler raises stays pending
  * until the blocked call returns. */
 static int interrupted(void) {
-  if (PyThread_get_thread_ident() != main_thread) return 0;
+  if (hurried || PyThread_get_thread_ident() != main_thread) return hurried;
   PyGILState_STATE gil = PyGILState_Ensure();
   int raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
   PyGILState_Release(gil);
@@ -34,6 +35,7 @@ static bool read_timeout(PyObject *object, double *seconds) {
 PyObject *native_init(PyObject *Py_UNUSED(module), PyObject *arguments) {
   dfccl_config config = DFCCL_CONFIG_INIT;
   config.interrupted = interrupted;
+  config.census = take_census;
   PyObject *rank, *size, *rendezvous, *device, *timeout, *path = NULL;
   unsigned long thread;
   if (!PyArg_ParseTuple(arguments, "OOOOOpk", &rank, &size, &rendezvous, &device, &timeout,
@@ -79,9 +81,44 @@ PyObject *native_info(PyObject *Py_UNUSED(module), PyObject *comm) {
       (unsigned long long)info.daemon_launches, (unsigned long long)info.daemon_exits);
 }
 
-PyObject *native_close(PyObject *Py_UNUSED(module), PyObject *comm) {
-  dfccl_comm handle = PyLong_AsUnsignedLongLong(comm);
-  return succeeded(WITHOUT_GIL(dfccl_comm_close(handle))) ? Py_NewRef(Py_None) : NULL;
+PyObject *native_close(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  unsigned long long comm;
+  int hurry;
+  if (!PyArg_ParseTuple(arguments, "Kp", &comm, &hurry)) return NULL;
+  hurried = hurry;
+  dfccl_status status = WITHOUT_GIL(dfccl_comm_close(comm));
+  hurried = false;
+  return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *native_shrink(PyObject *Py_UNUSED(module), PyObject *comm) {
+  dfccl_comm handle = PyLong_AsUnsignedLongLong(comm), child;
+  dfccl_recovery r = {.struct_size = sizeof r};
+  if (!succeeded(WITHOUT_GIL(dfccl_comm_shrink(handle, &child, &r)))) return NULL;
+  typedef unsigned long long K;
+  return Py_BuildValue("KK(KKKK)N", (K)child, (K)r.survivors, (K)r.submitted[0], (K)r.completed[0],
+                       (K)r.submitted[1], (K)r.completed[1], PyUnicode_FromFormat("%s", r.last));
+}
+
+PyObject *native_set_name(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  unsigned long long comm;
+  PyObject *given;
+  const char *name;
+  bool ok = PyArg_ParseTuple(arguments, "KO", &comm, &given) && read_text(given, "name", &name) &&
+            succeeded(WITHOUT_GIL(dfccl_comm_set_name(comm, name)));
+  return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *native_write_trace(PyObject *Py_UNUSED(module), PyObject *given) {
+  PyObject *bytes;
+  if (!PyUnicode_FSConverter(given, &bytes)) {
+    invalid_argument("path");
+    return NULL;
+  }
+  const char *path = PyBytes_AsString(bytes);
+  bool ok = succeeded(WITHOUT_GIL(dfccl_write_trace(path)));
+  Py_DECREF(bytes);
+  return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 PyObject *native_abort(PyObject *Py_UNUSED(module), PyObject *comm) {

@@ -9,6 +9,7 @@
 #define Py_LIMITED_API 0x030A0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "dfccl.h"
@@ -110,18 +111,37 @@ void work_start(Call *call);
 
 bool notify_setup(void);
 
+/* For a library thread, without the GIL. Unless Python is ending, takes the GIL and returns true.
+ */
+bool enter(PyGILState_STATE *gil);
+void leave(PyGILState_STATE gil);
+
 /* Takes over both references, either of which may be NULL, and drops them once the
  * operation has ended. Raises nothing. */
 void drop_when_ended(dfccl_work work, PyObject *input, PyObject *output);
 
 bool call_when_ended(dfccl_work work, PyObject *function, PyObject *argument);
 
+/* ---- census.c, syncs.c. Neither function needs the GIL. ---- */
+
+void take_census(dfccl_census *census);
+
+/* Fills in the CUDA call that the main thread is blocked in, if PyTorch made it. */
+void read_sync(dfccl_census *census);
+
+/* As PyThread_get_thread_ident gives it. */
+extern atomic_ulong main_thread;
+
 /* ---- The module's functions, which _native.pyi declares ---- */
 
 PyObject *native_init(PyObject *module, PyObject *arguments);
 PyObject *native_split(PyObject *module, PyObject *arguments);
 PyObject *native_info(PyObject *module, PyObject *comm);
-PyObject *native_close(PyObject *module, PyObject *comm);
+PyObject *native_close(PyObject *module, PyObject *arguments);
+PyObject *native_shrink(PyObject *module, PyObject *comm);
+PyObject *native_set_name(PyObject *module, PyObject *arguments);
+PyObject *native_write_trace(PyObject *module, PyObject *path);
+PyObject *native_watch_syncs(PyObject *module, PyObject *unused);
 PyObject *native_abort(PyObject *module, PyObject *comm);
 PyObject *native_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_submit_now(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

@@ -7,7 +7,7 @@
 #include "native.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
+
 #include <time.h>
 
 /* Two references that wait for an operation to end. It comes from malloc, not from Python,
@@ -26,7 +26,7 @@ static atomic_long owed;   /* The program's callbacks that have yet to return. *
 static _Atomic(Pending *) ended;
 
 /* Sequential consistency makes either this see `shut`, or native_shut_down see `inside`. */
-static bool enter(PyGILState_STATE *gil) {
+bool enter(PyGILState_STATE *gil) {
   inside++;
   if (shut) {
     inside--;
@@ -36,7 +36,7 @@ static bool enter(PyGILState_STATE *gil) {
   return true;
 }
 
-static void leave(PyGILState_STATE gil) {
+void leave(PyGILState_STATE gil) {
   PyGILState_Release(gil);
   inside--;
 }

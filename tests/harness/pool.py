@@ -44,6 +44,7 @@ class Pool:
         env = {k: v for k, v in os.environ.items() if not k.startswith("DFCCL_")}
         # NumPy would start a thread per core in every rank.
         env["OPENBLAS_NUM_THREADS"] = env["OMP_NUM_THREADS"] = "1"
+        env["DFCCL_TRACE"] = "off"
         if backend == "host":
             env["CUDA_VISIBLE_DEVICES"] = ""
         elif backend == "emulated":

@@ -13,6 +13,7 @@ func settings() []setting {
 		{"DFCCL_TIMEOUT", func(s comm.Settings) string { return s.Timeout.String() }},
 		{"DFCCL_ON_ERROR", func(s comm.Settings) string { return either(s.Raise, "raise", "exit") }},
 		{"DFCCL_GPU_PATH", func(s comm.Settings) string { return either(s.ThroughHost, "host", "auto") }},
+		{"DFCCL_TRACE", func(s comm.Settings) string { return either(s.Trace == "", "off", s.Trace) }},
 	}
 }
 

@@ -48,12 +48,20 @@ class Group(Calls):
 
     def setGroupName(self, name: str) -> None:
         self._name = name
+        self._label()
 
     def getGroupDesc(self) -> str:
         return self._description
 
     def setGroupDesc(self, description: str) -> None:
         self._description = description
+        self._label()
+
+    def _label(self) -> None:
+        """Give the communicator the name that the program is most likely to know it by."""
+        name = self._name if self._description in ("", "undefined") else self._description
+        if name:
+            self._channel.communicator.set_name("world" if name == "default_pg" else name[:64])
 
     def get_group_store(self) -> dist.Store:
         return self._store
@@ -108,7 +116,7 @@ class Group(Calls):
             timeout or self._timeout,
         )
         child._name = group_name or f"{self._name}:{prefix}"
-        child._description = group_desc or f"{self._description}:split:{self._splits - 1}"
+        child.setGroupDesc(group_desc or f"{self._description}:split:{self._splits - 1}")
         return child
 
     def shutdown(self) -> None:

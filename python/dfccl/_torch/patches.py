@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from dfccl import _native
 from dfccl._torch import callbacks, sync
 from dfccl._torch.group import Group
 from dfccl._torch.work import Work
@@ -19,6 +20,7 @@ Function = Callable[..., Any]
 @functools.cache
 def apply() -> object:
     """Return what must stay alive."""
+    _native.watch_syncs()
     # torch.cuda.synchronize and its like look these up at each call, so references that the
     # program took earlier are covered.
     for name in ("_cuda_synchronize", "_accelerator_synchronizeDevice"):

@@ -1,0 +1,97 @@
+package status
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+)
+
+// shown is how many of a group's operations are printed, besides those that a thread waits for.
+const shown = 5
+
+func ranks(numbers []int) string {
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(numbers), "[]"), " ", ", ")
+	if len(numbers) == 1 {
+		return "rank " + list
+	}
+	return "ranks " + list
+}
+
+func duration(seconds float64) time.Duration {
+	return time.Duration(seconds * float64(time.Second)).Round(100 * time.Millisecond)
+}
+
+// print relies on the library, which quotes the keys and names in its texts.
+func (job *Job) print(w io.Writer) {
+	fmt.Fprintf(w, "Job of %d processes\n", len(job.Ranks))
+	var failures []string
+	for _, rank := range job.Ranks {
+		rank.print(w)
+		for _, group := range rank.Groups {
+			if group.Failure != "" && !slices.Contains(failures, group.Failure) {
+				failures = append(failures, group.Failure)
+			}
+		}
+	}
+	for _, failure := range failures {
+		fmt.Fprintf(w, "Failed: %s\n", failure)
+	}
+	for _, cycle := range job.Cycles {
+		title := "Possible deadlock"
+		if cycle.Certain {
+			title = "Deadlock"
+		}
+		fmt.Fprintf(w, "%s:\n  %s\n", title, strings.Join(cycle.Waits, "\n  "))
+	}
+	if len(job.Culprits) > 0 {
+		fmt.Fprintf(w, "Held up by %s.\n", ranks(job.Culprits))
+	}
+}
+
+func (rank *Rank) print(w io.Writer) {
+	fmt.Fprintf(w, "  rank %d", rank.Rank)
+	if rank.PID != 0 {
+		fmt.Fprintf(w, " (pid %d)", rank.PID)
+	}
+	fmt.Fprintf(w, ": %s", rank.State)
+	switch rank.State {
+	case frozen:
+		fmt.Fprintf(w, " for %v", duration(rank.Silent))
+	case waiting:
+		fmt.Fprintf(w, " for %s", ranks(rank.WaitsFor))
+	}
+	if len(rank.HoldsUp) > 0 {
+		fmt.Fprintf(w, ", holds up %s", ranks(rank.HoldsUp))
+	}
+	fmt.Fprintln(w)
+	for _, group := range rank.Groups {
+		printed := 0
+		for i, op := range group.Operations {
+			if i < shown || op.Thread {
+				fmt.Fprintf(w, "    %7v  group %q: %s (%s)%s\n", duration(op.Age), group.Name, op.Name, op.Arguments, op.remarks())
+				printed++
+			}
+		}
+		if group.Pending > printed {
+			fmt.Fprintf(w, "             group %q: %d more\n", group.Name, group.Pending-printed)
+		}
+	}
+}
+
+func (op *Operation) remarks() (text string) {
+	if op.Thread {
+		text += "; a thread waits"
+	}
+	if op.Stream {
+		text += "; a stream waits"
+	}
+	if len(op.Unsubmitted) > 0 {
+		text += "; not submitted by " + ranks(op.Unsubmitted)
+	}
+	if len(op.Unready) > 0 {
+		text += "; not yet started by " + ranks(op.Unready)
+	}
+	return text
+}
