@@ -1,4 +1,1 @@
-"""What each rank of train.py runs."""
-
-RANKS = 4
-EXPERIMENTS = ("all_reduce", "resnet", "gpt")
+"""What each rank of the suites for PyTorch runs."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from measure.cases import Case
 from torch import nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
@@ -14,8 +15,6 @@ from torch.nn import functional
 from training.bench import Bench, Step, new_group, say
 
 MESH = torch.tensor([[0, 1], [2, 3]])
-# Each of four ranks has two NCCL kernels in flight, and peers' blocks must be resident together.
-NCCL_CAPS = (16,)
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,7 @@ def make_meshes(bench: Bench, contender: str) -> tuple[DeviceMesh, DeviceMesh]:
 
 
 def stepper(bench: Bench, shape: Shape, contender: str) -> Step:
+    bench.announce(contender, "starting")
     data, tensor = make_meshes(bench, contender)
     torch.manual_seed(0)
     with bench.device:
@@ -109,11 +109,11 @@ def stepper(bench: Bench, shape: Shape, contender: str) -> Step:
     return step
 
 
-def run(bench: Bench) -> None:
+def run(bench: Bench, case: Case, contenders: list[str]) -> None:
     shape = GPT2 if bench.on_gpu else TINY
     say(
         f"\nTransformer of {shape.layers} layers of width {shape.width} on a 2 x 2 mesh, bfloat16, "
         f"{shape.sequences} x {shape.context} tokens per replica"
     )
-    steps = {name: stepper(bench, shape, name) for name in bench.contenders(NCCL_CAPS)}
-    bench.train(steps, dist.group.WORLD)
+    steps = {name: stepper(bench, shape, name) for name in contenders}
+    bench.train(steps, case.repetitions)

@@ -1,49 +1,63 @@
-"""One rank's process. The default group is gloo's, and only coordinates."""
+"""One rank's process, which goes through a plan as the programs in native/ do."""
 
+import contextlib
 import ctypes
 import faulthandler
 import importlib
+import os
 import signal
 import sys
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from one_host import NCCL_LIBRARY
+from measure.cases import read_line
+from measure.one_host import NCCL_LIBRARY
 
 import dfccl
-from training import RANKS
-from training.bench import Bench, say
+from training.bench import Bench
 
 
-def describe(bench: Bench) -> str:
-    software = f"PyTorch {torch.__version__}, dfccl {dfccl.__version__}"
-    if not bench.on_gpu:
-        return f"Tiny models on the CPU; {software}"
-    # PyTorch reports the version that it was compiled against, not the one that is loaded.
+def nccl_version() -> str:
+    """PyTorch reports the version that it was compiled against, not the one that is loaded."""
     code = ctypes.c_int()
     ctypes.CDLL(NCCL_LIBRARY).ncclGetVersion(ctypes.byref(code))
-    major, minor, patch = code.value // 10000, code.value // 100 % 100, code.value % 100
-    if (major, minor) < (2, 30):
-        sys.exit(f"NCCL {major}.{minor} cannot share a GPU between ranks; see --nccl")
-    return (
-        f"One {torch.cuda.get_device_name()} under MPS; {software}, NCCL {major}.{minor}.{patch}\n"
-        "nccl/N is NCCL with at most N blocks."
-    )
+    return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
 
 
-def main(index: str, store: str, device: str, repetitions: str, name: str) -> None:
+def confine(count: int) -> None:
+    """Keep every thread to the same few cores as the other ranks'."""
+    cores = sorted(os.sched_getaffinity(0))[:count]
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
+def main(device_type: str, directory: Path, ranks: int, rank: int) -> None:
+    # A rank that is stopped prints where it was.
     faulthandler.register(signal.SIGTERM, chain=True)
-    bench = Bench(torch.device(device), int(repetitions))
+    if cores := os.environ.get("BENCHMARK_CORES"):
+        confine(int(cores))
+    device = torch.device("cpu")
+    if device_type == "cuda":
+        device = torch.device("cuda", rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    dist.init_process_group("gloo", f"file://{directory}/store", rank=rank, world_size=ranks)
+
+    bench = Bench(device, directory / "reports")
+    bench.report(fact="dfccl", value=dfccl.__version__)
+    bench.report(fact="pytorch", value=str(torch.__version__))
     if bench.on_gpu:
-        torch.cuda.set_device(bench.device)
-    dist.init_process_group("gloo", f"file://{store}", rank=int(index), world_size=RANKS)
-    say(describe(bench))
-    importlib.import_module(f"training.{name}").run(bench)
-    dist.barrier()
+        bench.report(fact="nccl", value=nccl_version())
+    for line in (directory / "plan").read_text().splitlines():
+        case, contenders = read_line(line, ranks)
+        bench.announce("", "preparing")
+        module = "collectives" if case.mode == "back_to_back" else case.mode
+        importlib.import_module(f"training.{module}").run(bench, case, contenders)
+        bench.report(done=True)
+    bench.announce("", "closing")
     dist.destroy_process_group()
-    if bench.failures:
-        sys.exit("\n".join(bench.failures))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))

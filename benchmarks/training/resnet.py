@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from one_host import NCCL_CAPS_FOR_TWO
+from measure.cases import Case
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from training.bench import PAIR, Bench, Step, new_group, say, spread
+from training.bench import Bench, Step, say
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 
@@ -70,30 +70,27 @@ def stepper(model: nn.Module, batch: Batch) -> Step:
     return step
 
 
-def run(bench: Bench) -> None:
-    groups = {name: new_group(name, PAIR) for name in bench.contenders(NCCL_CAPS_FOR_TWO)}
-    judges = new_group("gloo", PAIR)
-    if dist.get_rank() not in PAIR:
-        return
+def run(bench: Bench, case: Case, contenders: list[str]) -> None:
+    groups = {name: bench.group(name) for name in contenders}
     # NCCL hangs beside cuDNN's convolutions when its ranks share a GPU.
     torch.backends.cudnn.enabled = False
     original, batch = make_model(bench), make_batch(bench)
-    say(f"\nResNet under DDP on 2 ranks, bfloat16, {list(batch[0].shape)} per rank")
+    say(f"\nResNet under DDP on {case.ranks} ranks, bfloat16, {list(batch[0].shape)} per rank")
 
-    def replica(group: Any) -> DistributedDataParallel:
-        return DistributedDataParallel(copy.deepcopy(original), process_group=group)
+    def replica(contender: str) -> DistributedDataParallel:
+        bench.announce(contender, "starting")
+        return DistributedDataParallel(copy.deepcopy(original), process_group=groups[contender])
 
-    models = {name: replica(group) for name, group in groups.items()}
-    streams = {
-        "dfccl, wait()": None,
-        "dfccl, wait() aside": torch.cuda.Stream() if bench.on_gpu else None,
-    }
+    models = {name: replica(name) for name in contenders}
+    side = torch.cuda.Stream() if bench.on_gpu else None
+    streams = {"dfccl wait()": None, "dfccl wait() aside": side} if "dfccl" in groups else {}
     for name, stream in streams.items():
-        models[name] = replica(groups["dfccl"])
+        models[name] = replica("dfccl")
         models[name].register_comm_hook((groups["dfccl"], stream), wait_at_once)
 
-    times = bench.train({name: stepper(model, batch) for name, model in models.items()}, judges)
+    steps = {name: stepper(model, batch) for name, model in models.items()}
+    times = bench.train(steps, case.repetitions)
     for name in streams:
         costs = [late - early for late, early in zip(times["dfccl"], times[name], strict=True)]
-        share = statistics.median(costs) / statistics.median(times[name])
-        say(f'  Late futures cost {spread(costs, 1e3).strip()} ms, {share:.1%}, over "{name}"')
+        low, middle, high = (f(costs) / 1e3 for f in (min, statistics.median, max))
+        say(f'  Late futures cost {middle:.1f} ms ({low:.1f} to {high:.1f}) over "{name}"')
