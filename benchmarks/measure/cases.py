@@ -70,7 +70,7 @@ Plan = dict[Case, list[str]]
 
 
 class Sharing(Enum):
-    NONE = "no GPU is shared"
+    NONE = "on separate GPUs"
     MPS = "under MPS"
     TIME_SLICES = "without MPS"
 

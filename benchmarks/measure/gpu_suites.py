@@ -16,6 +16,7 @@ LARGE = 256 * MIB
 COPY_SIZE = GIB  # Far more than any cache holds.
 COSTS_SIZE = 16 * MIB  # Enough for a library to bring all its staging memory into use.
 RESNET_PARAMETERS = 25_557_032
+TIME_SLICE_PATIENCE = 3
 
 
 def on(memory: str, libraries: Sequence[str]) -> list[str]:
@@ -67,7 +68,9 @@ def jobs(options: Options, gpus: Gpus) -> Iterator[Job]:
 
     def job(ranks: int, plan: Plan, sharing: Sharing) -> Job:
         env = libraries | gpus.nccl_variables(ranks)
-        return Job("the C ABI on GPUs", ranks, plan, command, env=env, sharing=sharing)
+        patience = TIME_SLICE_PATIENCE if sharing is Sharing.TIME_SLICES else 1
+        name = f"the C ABI {sharing.value}"
+        return Job(name, ranks, plan, command, env=env, sharing=sharing, patience=patience)
 
     for ranks in options.ranks or RANKS:
         floors: Plan = {Case("floors", ranks, "floors", size=COPY_SIZE): []}

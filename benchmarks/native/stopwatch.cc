@@ -9,7 +9,7 @@
 namespace {
 
 // A turn is long enough to hide its one stream synchronisation, and no longer.
-constexpr double kTurnMicroseconds = 4000;
+constexpr double kTurnMicroseconds = 3000;
 constexpr double kMinCalls = 3;
 constexpr double kMaxCalls = 4000;
 
