@@ -121,8 +121,8 @@ func (r *rank) iterate(round int, sync bool) (checked int, _ error) {
 		return 0, err
 	}
 	b := r.buffers
-	fill(b.input, r.Orders.Rank, round)
-	if err := b.upload(); err != nil {
+	fill(values(b.input), r.Orders.Rank, round)
+	if err := b.input.Upload(len(b.input.Bytes)); err != nil {
 		return 0, err
 	}
 	ops := make([]comm.Op, len(r.Orders.Keys))
@@ -130,7 +130,7 @@ func (r *rank) iterate(round int, sync bool) (checked int, _ error) {
 		ops[i].Comm, ops[i].Async, ops[i].Task.Call = r.comm, true, b.allReduce(strings.IndexRune(keys, key))
 		err := comm.Run(ops[i : i+1])
 		if err == nil && sync {
-			err = b.context.Sync()
+			err = b.device.Context.Sync()
 		}
 		if err != nil {
 			return 0, err
@@ -142,8 +142,8 @@ func (r *rank) iterate(round int, sync bool) (checked int, _ error) {
 			return 0, err
 		}
 	}
-	if err := b.download(); err != nil {
+	if err := b.output.Download(len(b.output.Bytes)); err != nil {
 		return 0, err
 	}
-	return check(b.output, r.Orders.Size, round)
+	return check(values(b.output), r.Orders.Size, round)
 }
