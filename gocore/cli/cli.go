@@ -29,7 +29,8 @@ func Main(launcher, args []string, getenv func(string) string) int {
 	// Cobra runs this after a subcommand's Args, so an earlier error is about the command line.
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
-	root.AddCommand(demoCommand(launcher, getenv), doctorCommand(getenv), statusCommand(), simulateCommand())
+	root.AddCommand(
+		benchCommand(launcher, getenv), demoCommand(launcher, getenv), doctorCommand(getenv), statusCommand(), simulateCommand())
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the interpreter's.
 
 	cmd, err := root.ExecuteC()
