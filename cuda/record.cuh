@@ -140,7 +140,8 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
     block.news_address = lane == 0 ? op.state : 0;
     block.news = job.state(kOffered);
   }
-  if (due && (lane != 0 || __syncthreads_or(first_thread() && is_due(op)))) {
+  // The credit is taken, so only a failure may still hold the operation back.
+  if (due && (lane != 0 || !__syncthreads_or(first_thread() && load_relaxed32(op.spoiled)))) {
     advance(job, lane, ragged, context, posts ? 0 : Patience::kMost,
             posts ? Reach::kEager : Reach::kEnd);
   }
