@@ -1,0 +1,121 @@
+package comm
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dfccl/gocore/call"
+	"dfccl/gocore/fault"
+	"dfccl/gocore/plan"
+)
+
+// slow is long enough for a cycle to be found, if the monitors see one.
+const slow = 1200 * time.Millisecond
+
+// apart makes each rank a process of its own.
+func apart(c *Config) { c.Process = new(Process) }
+
+func singleThreaded(c *Config) { c.SingleThreaded = true }
+
+// beside puts rank 0 in the process of another communicator, and the other ranks apart.
+func beside(other *Comm) func(*Config) {
+	return func(c *Config) {
+		if apart(c); c.Rank == 0 {
+			c.Process, c.Census, c.SingleThreaded = other.process, other.census, other.singleThreaded
+		}
+	}
+}
+
+// roll is the threads of each rank, for its census.
+type roll struct {
+	mu      sync.Mutex
+	threads map[int][]int
+}
+
+func (r *roll) census(c *Config) {
+	rank := c.Rank
+	c.Census = func() Census {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return Census{Threads: slices.Clone(r.threads[rank])}
+	}
+}
+
+// enrol makes the calling goroutine one of a rank's threads.
+func (r *roll) enrol(rank int) {
+	runtime.LockOSThread()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.threads == nil {
+		r.threads = map[int][]int{}
+	}
+	r.threads[rank] = append(r.threads[rank], unix.Gettid())
+}
+
+func meet(c *Comm, key string) error { return run(c, sum(key, filled(1, 1))) }
+
+func TestCertainCycleIsNamedOnEveryRank(t *testing.T) {
+	for _, name := range []string{"single-threaded", "census"} {
+		t.Run(name, func(t *testing.T) {
+			var threads roll
+			tell := singleThreaded
+			if name == "census" {
+				tell = threads.census
+			}
+			comms := open(t, 2, apart, tell)
+			together(t, 2, func(rank int) {
+				threads.enrol(rank)
+				fails(t, meet(comms[rank], []string{"a", "b"}[rank]), fault.Deadlock,
+					`rank 0 waits in the collective with key "a"`, `rank 1 waits in the collective with key "b"`)
+			})
+		})
+	}
+}
+
+func TestRingOfReceivesIsACycle(t *testing.T) {
+	for name, source := range map[string]func(int) int{
+		"from the next rank": func(rank int) int { return (rank + 1) % 3 },
+		"from any source":    func(int) int { return call.AnySource },
+	} {
+		t.Run(name, func(t *testing.T) {
+			comms := open(t, 3, apart, singleThreaded)
+			together(t, 3, func(rank int) {
+				fails(t, run(comms[rank], transfer(plan.Recv, source(rank), 0, filled(1, 0))), fault.Deadlock)
+			})
+		})
+	}
+}
+
+func TestSlowSenderIsNoCycle(t *testing.T) {
+	comms := open(t, 3, apart, singleThreaded)
+	together(t, 3, func(rank int) {
+		switch rank {
+		case 0:
+			succeeds(t, run(comms[0], transfer(plan.Recv, call.AnySource, 0, filled(1, 0))))
+		case 2:
+			time.Sleep(slow)
+			succeeds(t, run(comms[2], transfer(plan.Send, 0, 0, filled(1, 0))))
+		}
+		succeeds(t, meet(comms[rank], ""))
+	})
+}
+
+func TestFreeThreadMayEndACycle(t *testing.T) {
+	var threads roll
+	comms := open(t, 2, apart, threads.census)
+	together(t, 3, func(thread int) {
+		threads.enrol(thread % 2)
+		if thread == 2 {
+			time.Sleep(slow)
+		}
+		succeeds(t, meet(comms[thread%2], []string{"a", "b", "b"}[thread]))
+		if thread == 1 {
+			succeeds(t, meet(comms[1], "a"))
+		}
+	})
+}
