@@ -35,24 +35,33 @@ const censusPeriod = 200 * time.Millisecond
 // census is the program's latest answer. The program may be slow to give one, so a goroutine asks.
 type census struct {
 	Census
-	during      uint64 // The fingerprint of the waits that were under way before it was asked.
+	during      uint64 // The spell in which it was asked.
+	last        uint64 // The spell of the previous look.
 	asking      bool
 	asked       time.Time
 	interrupted time.Time // Since when every answer has said so.
 }
 
-// takeCensus asks if it is time, and reports whether the answer at hand was given during the present waits.
-func (p *Process) takeCensus(v *view) bool {
-	var words []uint64
-	stalled := false
+// spell returns a fingerprint that stays the same while none of the program's waits changes and no callback runs.
+func (p *Process) spell(v *view) uint64 {
+	if !v.calm {
+		return 0
+	}
+	words := []uint64{v.called}
 	for _, op := range slices.Concat(v.threads, v.holds) {
-		words = append(words, uint64(op.thread), uint64(op.node))
-		stalled = stalled || v.now.Sub(op.since) >= censusPeriod
+		words = append(words, uint64(op.thread), uint64(op.node), uint64(op.streams.Holds.Handle))
 	}
 	for _, s := range p.syncs {
 		words = append(words, uint64(s.node))
 	}
-	during := fingerprint(words)
+	return fingerprint(words)
+}
+
+// takeCensus asks if it is time, and reports whether the answer at hand was given during the present spell.
+func (p *Process) takeCensus(v *view, during uint64) bool {
+	stalled := slices.ContainsFunc(slices.Concat(v.threads, v.holds), func(op *standing) bool {
+		return v.now.Sub(op.since) >= censusPeriod
+	})
 	if !stalled || slices.ContainsFunc(p.comms, func(c *Comm) bool { return c.census == nil }) {
 		p.census.interrupted = time.Time{}
 		return false
@@ -79,8 +88,10 @@ func (c *census) ignoresInterrupt() bool {
 
 // certainNeeds returns the needs of the next submission that hold because no thread is free to make it.
 func (p *Process) certainNeeds(v *view) (needs waits.Graph) {
-	answered := p.takeCensus(v)
-	if !v.calm {
+	spell := p.spell(v)
+	answered, steady := p.takeCensus(v, spell), spell == p.census.last
+	// A look is no snapshot. It has missed nothing only if the threads were blocked before it began.
+	if p.census.last = spell; !v.calm || !steady {
 		return nil
 	}
 	var threads []int

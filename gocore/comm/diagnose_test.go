@@ -119,3 +119,45 @@ func TestFreeThreadMayEndACycle(t *testing.T) {
 		}
 	})
 }
+
+func TestThreadThatACallbackStartsIsCounted(t *testing.T) {
+	var threads roll
+	comms := open(t, 2, apart, threads.census)
+	side, late := open(t, 2, beside(comms[0])), make(chan error, 1)
+	together(t, 3, func(role int) {
+		switch role {
+		case 0:
+			threads.enrol(0)
+			start(t, side[0], sum("", filled(1, 1))).Notify(func(error) {
+				started := make(chan struct{})
+				go func() {
+					threads.enrol(0)
+					close(started)
+					time.Sleep(slow)
+					late <- meet(comms[0], "b")
+				}()
+				<-started
+			})
+			succeeds(t, meet(comms[0], "a"))
+		case 1:
+			threads.enrol(1)
+			succeeds(t, meet(comms[1], "b"))
+			succeeds(t, meet(comms[1], "a"))
+		case 2:
+			time.Sleep(slow)
+			succeeds(t, meet(side[1], ""))
+			succeeds(t, <-late)
+		}
+	})
+}
+
+// A look at one communicator misses what the thread does there before it blocks in the next.
+func TestOneLookMakesNothingCertain(t *testing.T) {
+	c := open(t, 1, apart, singleThreaded)[0]
+	p, v := c.process, &view{calm: true, threads: []*standing{{comm: c, thread: 1}}}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if first, second := p.certainNeeds(v), p.certainNeeds(v); len(first) != 0 || len(second) != 1 {
+		t.Errorf("two looks gave %d and %d certain needs, want 0 and 1", len(first), len(second))
+	}
+}

@@ -31,6 +31,8 @@ type view struct {
 	callbacks []*standing
 	// calm is set if no other callback can run.
 	calm bool
+	// called counts the callbacks that have been started.
+	called uint64
 	// local is this process's needs, and graph adds those that it has heard.
 	local, graph waits.Graph
 	heard        map[waits.ID]waits.Statement
@@ -62,8 +64,8 @@ func (p *Process) survey(now time.Time) *view {
 			v.holds[at] = op
 		}
 	}
-	later, _ := call.Callbacks()
-	v.calm = idle && later == started && len(v.callbacks) <= maxCallbacks
+	v.called, _ = call.Callbacks()
+	v.calm = idle && v.called == started && len(v.callbacks) <= maxCallbacks
 	v.callbacks = v.callbacks[:min(len(v.callbacks), maxCallbacks)]
 	return v
 }
