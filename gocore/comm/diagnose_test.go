@@ -12,6 +12,7 @@ import (
 	"dfccl/gocore/call"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/task"
 )
 
 // slow is long enough for a cycle to be found, if the monitors see one.
@@ -159,5 +160,31 @@ func TestOneLookMakesNothingCertain(t *testing.T) {
 	defer p.mu.Unlock()
 	if first, second := p.certainNeeds(v), p.certainNeeds(v); len(first) != 0 || len(second) != 1 {
 		t.Errorf("two looks gave %d and %d certain needs, want 0 and 1", len(first), len(second))
+	}
+}
+
+// A kernel reports its operation done before the host hears of it and starts the callbacks.
+func TestCallbackThatIsDueSpoilsTheCalm(t *testing.T) {
+	c := open(t, 2, apart)[0]
+	start(t, c, sum("", filled(1, 1))).Notify(func(error) {})
+	c.host.Each(func(op *task.Task) { c.table.Retire(op.Slot, 0) })
+	c.process.mu.Lock()
+	defer c.process.mu.Unlock()
+	eventually(t, "earlier tests' callbacks return", func() bool { _, idle := call.Callbacks(); return idle })
+	if c.process.survey(time.Now()).calm {
+		t.Error("no callback is expected")
+	}
+	_ = c.table.Fail(ErrClosed) // Or Close would wait for the operation.
+}
+
+func TestFailedOperationNeedsNobody(t *testing.T) {
+	c := open(t, 2, apart)[0]
+	start(t, c, sum("", filled(1, 1)))
+	c.process.mu.Lock()
+	defer c.process.mu.Unlock()
+	v := c.process.survey(time.Now())
+	_ = c.table.Fail(ErrClosed)
+	if needs := c.process.peerNeeds(v); len(needs) > 0 {
+		t.Errorf("it needs %v", needs)
 	}
 }

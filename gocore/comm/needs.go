@@ -44,7 +44,8 @@ func (p *Process) survey(now time.Time) *view {
 	v := &view{now: now, heard: map[waits.ID]waits.Statement{}, roots: waits.Set{}}
 	started, idle := call.Callbacks()
 	for _, c := range p.comms {
-		v.ops = append(v.ops, c.survey(now)...)
+		ops, due := c.survey(now)
+		v.ops, idle = append(v.ops, ops...), idle && !due
 	}
 	first := map[task.Stream]int{}
 	for _, op := range v.ops {
@@ -211,6 +212,9 @@ func (p *Process) peerNeeds(v *view) waits.Graph {
 	next := p.hear(v)
 	var g gathering
 	for _, op := range v.ops {
+		if op.comm.table.Failure() != nil {
+			continue // What the peers do after a failure may look like a cycle with it.
+		}
 		if op.wildcard != nil {
 			g.needs = append(g.needs, op.comm.wildcardNeeds(op, next)...)
 			continue

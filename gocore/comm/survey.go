@@ -39,10 +39,9 @@ func (c *Comm) each(visit func(*task.Task, task.Streams)) {
 }
 
 // survey returns the pending operations, oldest first. Those of a failed communicator wait for nobody.
-func (c *Comm) survey(now time.Time) (ops []*standing) {
-	if c.table.Failure() != nil {
-		return nil
-	}
+// due says that the callback of one that is left out has yet to start.
+func (c *Comm) survey(now time.Time) (ops []*standing, due bool) {
+	ops = c.wildcards.survey(c) // First, since they move on to the executors.
 	c.each(func(op *task.Task, streams task.Streams) {
 		if op.Seen.IsZero() {
 			since, _ := op.Entry.Since()
@@ -53,11 +52,15 @@ func (c *Comm) survey(now time.Time) (ops []*standing) {
 				Call: op.Call, Progress: progress, comm: c, node: c.nodeOf(op.Slot), id: identify(op),
 				route: op.Route, streams: streams, thread: op.Blocked, since: op.Seen,
 			})
+		} else if op.Blocked == task.Unseen {
+			due = true
 		}
 	})
-	ops = append(ops, c.wildcards.survey(c)...)
+	if c.table.Failure() != nil {
+		return nil, due || slices.ContainsFunc(ops, func(op *standing) bool { return op.thread == task.Unseen })
+	}
 	slices.SortStableFunc(ops, func(a, b *standing) int { return a.since.Compare(b.since) })
-	return ops
+	return ops, due
 }
 
 func (c *Comm) nodeOf(slot match.Slot) waits.ID {
