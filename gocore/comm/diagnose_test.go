@@ -188,3 +188,30 @@ func TestFailedOperationNeedsNobody(t *testing.T) {
 		t.Errorf("it needs %v", needs)
 	}
 }
+
+// On a GPU, a receive from any source stays unbound for as long as its stream is busy.
+func TestUnboundReceiveNeedsNoThread(t *testing.T) {
+	comms := open(t, 2, apart, singleThreaded)
+	comms[1].wildcards.binding.Lock()
+	time.AfterFunc(slow, comms[1].wildcards.binding.Unlock)
+	buffer := filled(stagedCount, 0)
+	receive := start(t, comms[1], transfer(plan.Recv, call.AnySource, 7, buffer))
+	together(t, 2, func(rank int) {
+		if rank == 0 {
+			succeeds(t, run(comms[0], transfer(plan.Send, 1, 7, filled(stagedCount, 3))))
+		}
+		succeeds(t, meet(comms[rank], ""))
+	})
+	succeeds(t, wait(receive))
+	holds(t, buffer, 3)
+}
+
+func TestUnboundReceiveHidesNoCycleOfAnotherTag(t *testing.T) {
+	comms := open(t, 2, apart, singleThreaded)
+	together(t, 2, func(rank int) {
+		start(t, comms[rank], transfer(plan.Recv, call.AnySource, 7, filled(stagedCount, 0)))
+	})
+	together(t, 2, func(rank int) {
+		fails(t, run(comms[rank], transfer(plan.Send, 1-rank, 8, filled(stagedCount, 3))), fault.Deadlock)
+	})
+}

@@ -185,16 +185,16 @@ func (v *view) queueNeeds() waits.Graph {
 }
 
 // hear takes in what the ranks that are missing from some operation say, and have heard.
-func (p *Process) hear(v *view) (next map[*peer]waits.ID) {
-	next = map[*peer]waits.ID{}
+func (p *Process) hear(v *view) (said map[*peer]*waits.Statement) {
+	said = map[*peer]*waits.Statement{}
 	for _, op := range v.ops {
 		for rank := range op.missing().All() {
 			known := op.comm.peers[rank]
-			if _, read := next[known]; read {
+			if said[known] != nil {
 				continue
 			}
 			report := known.board.Report()
-			next[known] = report.Own.Next
+			said[known] = &report.Own
 			for _, statement := range append([]waits.Statement{report.Own}, report.Heard...) {
 				if statement.Process != p.id && statement.Version > v.heard[statement.Process].Version {
 					v.heard[statement.Process] = statement
@@ -202,31 +202,34 @@ func (p *Process) hear(v *view) (next map[*peer]waits.ID) {
 			}
 		}
 	}
-	return next
+	return said
 }
 
 // peerNeeds returns what this process's operations need of other ranks. A rank that has not
 // submitted one after it made a statement will not before that statement's Next. So the
 // statements are read first, and then the table.
 func (p *Process) peerNeeds(v *view) waits.Graph {
-	next := p.hear(v)
+	said := p.hear(v)
 	var g gathering
 	for _, op := range v.ops {
 		if op.comm.table.Failure() != nil {
 			continue // What the peers do after a failure may look like a cycle with it.
 		}
 		if op.wildcard != nil {
-			g.needs = append(g.needs, op.comm.wildcardNeeds(op, next)...)
+			g.needs = append(g.needs, op.comm.wildcardNeeds(op, said)...)
 			continue
 		}
 		op.look()
 		for rank := range op.missing().All() {
 			nothing := func() []waits.Step { return nil }
 			submission := nothing
-			if node := next[op.comm.peers[rank]]; node != 0 {
-				submission = func() []waits.Step { return []waits.Step{{Node: node}} }
+			theirs := said[op.comm.peers[rank]]
+			if theirs != nil && theirs.Next != 0 {
+				submission = func() []waits.Step { return []waits.Step{{Node: theirs.Next}} }
 			}
 			switch {
+			case op.Unsubmitted.Has(rank) && op.mayBeTaken(theirs):
+				g.add(op, cause{rank: rank, what: "has yet to take with a receive from any source"}, nothing)
 			case op.Unsubmitted.Has(rank):
 				g.add(op, cause{rank: rank, what: "has not submitted", grade: waits.Certain}, submission)
 			case op.Captured:
@@ -272,7 +275,7 @@ func (p *Process) refresh(now time.Time) *view {
 	}
 	reached := v.graph.Reach(v.roots)
 
-	statement := waits.Statement{Process: p.id, Next: next, Needs: slices.Concat(queued, rest.About(reached))}
+	statement := waits.Statement{Process: p.id, Next: next, Takes: v.takes(), Needs: slices.Concat(queued, rest.About(reached))}
 	var heard []waits.Statement
 	for _, process := range processes {
 		if len(v.heard[process].Needs.About(reached)) > 0 {

@@ -176,23 +176,48 @@ func (all *wildcards) survey(c *Comm) (ops []*standing) {
 	return ops
 }
 
+// kindOfSend is the same for the sends that one receive from any source could take.
+func (c *Comm) kindOfSend(to int, tag int64) waits.ID {
+	return waits.ID(fingerprint([]uint64{c.table.ID, uint64(to), uint64(tag)}))
+}
+
+// takes returns waits.Statement.Takes.
+func (v *view) takes() (kinds []waits.ID) {
+	for _, op := range v.ops {
+		if op.wildcard != nil {
+			kinds = append(kinds, op.comm.kindOfSend(op.comm.place.Rank, op.Tag))
+		}
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}
+
+// mayBeTaken reports whether the operation is a send that its receiver may match with no thread free.
+func (op *standing) mayBeTaken(receiver *waits.Statement) bool {
+	if op.Kind != plan.Send || receiver == nil {
+		return false
+	}
+	_, found := slices.BinarySearch(receiver.Takes, op.comm.kindOfSend(op.Peer, op.Tag))
+	return found
+}
+
 // wildcardNeeds finds a receive from any source blocked only if every sender is. Its own
 // rank could be the sender too, which is too rare to make a cycle less than likely.
-func (c *Comm) wildcardNeeds(op *standing, next map[*peer]waits.ID) waits.Graph {
+func (c *Comm) wildcardNeeds(op *standing, said map[*peer]*waits.Statement) waits.Graph {
 	if !c.wildcards.binding.TryLock() {
 		return nil
 	}
 	defer c.wildcards.binding.Unlock()
 	need := waits.Need{Nodes: []waits.ID{op.node}, Grade: waits.Likely, Group: waits.ID(c.table.ID), Because: "no rank has sent"}
 	for rank, known := range c.peers {
-		if op.wildcard.bound.Load() != nil || op.wildcard.Ended() || next[known] == 0 || c.table.MayHaveSent(rank, op.Tag) {
+		if op.wildcard.bound.Load() != nil || op.wildcard.Ended() || said[known].Next == 0 || c.table.MayHaveSent(rank, op.Tag) {
 			return nil
 		}
 		if rank != c.place.Rank && c.fate(rank) == "" {
-			need.Until = append(need.Until, waits.Step{Node: next[known]})
+			need.Until = append(need.Until, waits.Step{Node: said[known].Next})
 		}
 	}
 	certain := need
-	certain.Grade, certain.Until = waits.Certain, append(slices.Clone(need.Until), waits.Step{Node: next[c.peers[c.place.Rank]]})
+	certain.Grade, certain.Until = waits.Certain, append(slices.Clone(need.Until), waits.Step{Node: said[c.peers[c.place.Rank]].Next})
 	return waits.Graph{need, certain}
 }

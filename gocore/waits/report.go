@@ -19,7 +19,9 @@ type Statement struct {
 	Process ID
 	Version uint64
 	// Next is its first submission after this statement.
-	Next  ID
+	Next ID
+	// Takes is the kinds of send, in order, that it may match before Next, with receives from any source.
+	Takes []ID `json:",omitempty"`
 	Needs Graph
 }
 
