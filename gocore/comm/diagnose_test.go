@@ -215,3 +215,36 @@ func TestUnboundReceiveHidesNoCycleOfAnotherTag(t *testing.T) {
 		fails(t, run(comms[rank], transfer(plan.Send, 1-rank, 8, filled(stagedCount, 3))), fault.Deadlock)
 	})
 }
+
+// On a GPU a small send waits for its stream, and only then takes a credit. Here the group's order stands for the stream.
+func TestSendThatWillBeBufferedIsNoWait(t *testing.T) {
+	comms := open(t, 3, apart, singleThreaded, func(c *Config) { c.InOrder = true })
+	together(t, 3, func(rank int) {
+		c := comms[rank]
+		if rank == 2 {
+			time.Sleep(slow)
+		}
+		start(t, c, sum("", filled(1, 1)))
+		if rank == 0 {
+			send := task.Task{Call: transfer(plan.Send, 1, 0, filled(1, 1))}
+			succeeds(t, c.prepare(&send))
+			send.InOrder = true
+			succeeds(t, c.run(&send))
+		}
+		succeeds(t, meet(c, "after"))
+		if rank == 1 {
+			succeeds(t, run(c, transfer(plan.Recv, 0, 0, filled(1, 0))))
+		}
+	})
+}
+
+func TestSendsPastTheCreditsAreACycle(t *testing.T) {
+	comms := open(t, 2, apart, singleThreaded)
+	together(t, 2, func(rank int) {
+		var err error
+		for err == nil {
+			err = run(comms[rank], transfer(plan.Send, 1-rank, 0, filled(1, 1)))
+		}
+		fails(t, err, fault.Deadlock)
+	})
+}

@@ -141,6 +141,9 @@ func (g *gathering) add(op *standing, why cause, until func() []waits.Step) {
 		})
 	}
 	g.needs[at].Nodes = append(g.needs[at].Nodes, op.node)
+	if op.end != op.node && why.on != nil {
+		g.needs[at].Nodes = append(g.needs[at].Nodes, op.end) // What holds it back here holds back both ends.
+	}
 }
 
 // queueNeeds returns what holds back this process's operations that are not ready.
@@ -263,7 +266,7 @@ func (p *Process) refresh(now time.Time) *view {
 	v.local = slices.Concat(queued, rest)
 	v.roots[next] = true
 	for _, op := range slices.Concat(v.threads, v.holds) {
-		v.roots[op.node] = true
+		v.roots[op.end] = true
 	}
 	for _, need := range queued {
 		v.roots[need.Until[0].Node] = true

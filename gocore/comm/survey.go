@@ -21,7 +21,8 @@ type standing struct {
 	call.Call
 	task.Progress
 	comm     *Comm
-	node     waits.ID
+	node     waits.ID // The same on every rank.
+	end      waits.ID // What this rank's waits for it lead to. That is node, unless it may end without its peers.
 	id       identity
 	route    *arena.Route
 	streams  task.Streams
@@ -50,7 +51,7 @@ func (c *Comm) survey(now time.Time) (ops []*standing, due bool) {
 		if progress := task.Look(c.table, op.Slot, op.Route); progress.Unfinished() != 0 {
 			ops = append(ops, &standing{
 				Call: op.Call, Progress: progress, comm: c, node: c.nodeOf(op.Slot), id: identify(op),
-				route: op.Route, streams: streams, thread: op.Blocked, since: op.Seen,
+				end: c.endOf(op), route: op.Route, streams: streams, thread: op.Blocked, since: op.Seen,
 			})
 		} else if op.Blocked == task.Unseen {
 			due = true
@@ -65,6 +66,20 @@ func (c *Comm) survey(now time.Time) (ops []*standing, due bool) {
 
 func (c *Comm) nodeOf(slot match.Slot) waits.ID {
 	return waits.ID(fingerprint([]uint64{c.table.ID, uint64(slot.Index), slot.Tag}))
+}
+
+// endOf gives a send a node of its own for as long as it may yet be buffered. On the host it has missed
+// that chance once it is offered, and on a GPU once it is queued.
+func (c *Comm) endOf(op *task.Task) waits.ID {
+	node, eager, missed := c.nodeOf(op.Slot), op.Plan.Eager.Program, match.Offered
+	if op.Memory == call.Device {
+		missed = match.Queued
+	}
+	if op.Buffered() && eager != nil && eager.Credit != 0 &&
+		c.table.Place(op.Slot.Index, int(op.Route.Seat)).State.Load() != match.State(op.Slot.Tag, missed) {
+		return ^node
+	}
+	return node
 }
 
 func fingerprint(words []uint64) uint64 {
@@ -100,7 +115,7 @@ func (op *standing) String() string { return fmt.Sprintf("%s (%s)", op.name(), o
 // step says that this rank does something about the operation.
 func (op *standing) step(does string) waits.Step {
 	return waits.Step{
-		Node: op.node,
+		Node: op.end,
 		Text: fmt.Sprintf("rank %d %s %s of group %.80q", op.comm.globalRank, does, op, op.comm.table.Name()),
 	}
 }

@@ -54,10 +54,11 @@ func (s *syncCall) needs(v *view) (needs waits.Graph) {
 		comm     *Comm
 		progress task.Progress
 		awaited  bool
+		alone    bool // It may end without its peers.
 	}
 	seen := map[sort]bool{}
 	for _, op := range v.ops {
-		key := sort{op.comm, op.Progress, op.streams.Awaited}
+		key := sort{op.comm, op.Progress, op.streams.Awaited, op.end != op.node}
 		if op.missing() != 0 && !seen[key] && s.covers(op.comm, op.id, key.awaited, op.Progress) {
 			seen[key] = true
 			needs = append(needs, waits.Need{
@@ -87,7 +88,7 @@ func (s *syncCall) stuck(v *view) (ops []syncOp) {
 		if !s.covers(op.comm, op.id, op.streams.Awaited, op.Progress) {
 			continue
 		}
-		if op.streams.Awaited || !behind[op.node] {
+		if op.streams.Awaited || !behind[op.end] {
 			return nil
 		}
 		ops = append(ops, syncOp{op.comm, op.id})

@@ -166,7 +166,7 @@ func (all *wildcards) survey(c *Comm) (ops []*standing) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, w := range all.queue {
-		op := &standing{Call: w.call, comm: c, node: w.node, thread: int(w.blocked.Load()), since: w.since, wildcard: w}
+		op := &standing{Call: w.call, comm: c, node: w.node, end: w.node, thread: int(w.blocked.Load()), since: w.since, wildcard: w}
 		if op.thread == 0 && w.HasCallbacks() {
 			op.thread = task.Unseen
 		}
