@@ -31,7 +31,8 @@ func (p *Process) monitor() {
 		p.findDeaths()
 		v := p.refresh(now)
 		p.diagnose(v)
-		news := slices.Concat(p.warn(v), p.noticeFailures())
+		news := p.warn(v)
+		p.noticeFailures()
 		open := len(p.comms) > 0
 		p.monitoring, pause = open, monitorPeriod
 		if slices.ContainsFunc(v.ops, func(op *standing) bool {
@@ -56,8 +57,8 @@ func (p *Process) monitor() {
 // earlier joins a rank's departure to the failure that came before it.
 const earlier = "\nBefore that, it had failed: "
 
-// noticeFailures deals once with each failed communicator, and returns what to log.
-func (p *Process) noticeFailures() (news []string) {
+// noticeFailures deals once with each failed communicator.
+func (p *Process) noticeFailures() {
 	var traced *Comm
 	for again := true; again; {
 		again = false
@@ -87,29 +88,29 @@ func (p *Process) noticeFailures() (news []string) {
 		}
 	}
 	if traced != nil {
-		news = p.traceFailure(traced.settings.Trace)
+		p.traceFailure(traced.settings.Trace)
 	}
-	return news
 }
 
 // settleFailures is noticeFailures for a rank that is about to go.
 func (p *Process) settleFailures() {
 	p.mu.Lock()
-	news := p.noticeFailures()
+	p.noticeFailures()
+	traces := p.traces
 	p.mu.Unlock()
-	for _, line := range news {
-		logger.Print(line)
+	for _, written := range traces {
+		<-written
 	}
 }
 
 // fatality ends the process, so that no stream goes on without its result.
 func (c *Comm) fatality(cause error) {
 	go func() {
-		c.process.settleFailures()
 		logger.Printf("rank %d: %v\ndfccl: ending the process, since a stream waits for a result that will not come; "+
 			"with DFCCL_ON_ERROR=raise the next call fails instead", c.globalRank, cause)
+		c.process.settleFailures()
 		os.Exit(1)
 	}()
-	time.Sleep(time.Second) // In case the disk or the standard error is stuck.
+	time.Sleep(tracePatience) // In case the standard error is stuck.
 	os.Exit(1)
 }

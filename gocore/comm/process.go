@@ -37,7 +37,7 @@ type Process struct {
 	monitoring bool
 	changed    bool // The report has changed other than in its pending operations.
 	failure    string
-	traces     int
+	traces     []<-chan struct{} // Each is closed once its trace is no longer to be waited for.
 
 	syncs     []*syncCall
 	statement waits.Statement

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,8 +11,12 @@ import (
 	"dfccl/gocore/timeline"
 )
 
-// maxTraces bounds the traces that a process writes of its own accord.
-const maxTraces = 4
+const (
+	// maxTraces bounds the traces that a process writes of its own accord.
+	maxTraces = 4
+	// tracePatience is how long one of them can hold up a rank that is about to go.
+	tracePatience = 5 * time.Second
+)
 
 // WriteTrace writes the timelines of this process and of those that it shares a communicator with.
 func WriteTrace(path string) error {
@@ -34,18 +39,25 @@ func (p *Process) timelines() (processes []timeline.Process) {
 	return processes
 }
 
-// traceFailure writes a trace into a directory, unless that is "", and returns what to log.
-func (p *Process) traceFailure(directory string) []string {
-	if directory == "" || p.traces == maxTraces {
-		return nil
+// traceFailure starts to write a trace into a directory, unless that is "". With many ranks
+// that takes longer than the heartbeat may pause.
+func (p *Process) traceFailure(directory string) {
+	if directory == "" || len(p.traces) == maxTraces {
+		return
 	}
-	p.traces++
-	file, err := os.CreateTemp(directory, fmt.Sprintf("dfccl-trace-%s-*.json", time.Now().Format("20060102-150405")))
-	if err == nil {
-		err = errors.Join(timeline.Write(file, p.timelines(), time.Now()), file.Close())
-	}
-	if err != nil {
-		return []string{fmt.Sprintf("rank %d could not write the timeline of its failure: %v", p.rank, err)}
-	}
-	return []string{fmt.Sprintf("rank %d wrote the timeline of its failure, which Perfetto opens, to %q", p.rank, file.Name())}
+	writing, done := context.WithTimeout(context.Background(), tracePatience)
+	p.traces = append(p.traces, writing.Done())
+	rank, processes, now := p.rank, p.timelines(), time.Now()
+	go func() {
+		defer done()
+		file, err := os.CreateTemp(directory, fmt.Sprintf("dfccl-trace-%s-*.json", now.Format("20060102-150405")))
+		if err == nil {
+			err = errors.Join(timeline.Write(file, processes, now), file.Close())
+		}
+		if err != nil {
+			logger.Printf("rank %d could not write the timeline of its failure: %v", rank, err)
+		} else {
+			logger.Printf("rank %d wrote the timeline of its failure, which Perfetto opens, to %q", rank, file.Name())
+		}
+	}()
 }
