@@ -145,7 +145,8 @@ func (c *Comm) Close() error {
 	defer c.release()
 	err := c.drain()
 	if err != nil {
-		c.abort(fault.New(fault.Interrupted, "%s was interrupted while closing the communicator", c.table.Who(c.place.Rank)))
+		c.abort(fault.New(fault.Interrupted, "%s was interrupted while closing the communicator%s",
+			c.table.Who(c.place.Rank), c.process.prelude()))
 	}
 	cause := c.table.Failure()
 	if cause == nil {

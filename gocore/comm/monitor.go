@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"errors"
 	"log"
 	"os"
@@ -77,9 +78,8 @@ func (p *Process) noticeFailures() {
 			if failure.Code == fault.Closed || failure.Code == fault.Interrupted {
 				continue
 			}
-			if _, root, followed := strings.Cut(failure.Text, earlier); followed {
-				p.failure = root
-			} else if p.failure = failure.Text; c.table.FailedHere() {
+			_, root, followed := strings.Cut(failure.Text, earlier)
+			if p.failure = cmp.Or(p.failure, root, failure.Text); !followed && c.table.FailedHere() {
 				traced = c
 			}
 		}
@@ -90,6 +90,16 @@ func (p *Process) noticeFailures() {
 	if traced != nil {
 		p.traceFailure(traced.settings.Trace)
 	}
+}
+
+// prelude returns what to add to the news that this process is giving a communicator up.
+func (p *Process) prelude() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.noticeFailures(); p.failure == "" {
+		return ""
+	}
+	return earlier + p.failure
 }
 
 // settleFailures is noticeFailures for a rank that is about to go.

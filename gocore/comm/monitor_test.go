@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"dfccl/gocore/fault"
+	"dfccl/gocore/plan"
 	"dfccl/gocore/timeline"
 )
 
@@ -37,5 +38,27 @@ func TestTraceIsWrittenBesideTheMonitor(t *testing.T) {
 	}
 	if _ = c.Close(); !written() {
 		t.Error("Close did not wait for the trace")
+	}
+}
+
+// One process is in three groups, and its peer in the last can learn of the others only from it.
+func TestFirstCauseIsPassedOn(t *testing.T) {
+	for name, leave := range map[string]func(*Comm){
+		"close": func(c *Comm) { _ = c.Close() },
+		"hurried close": func(c *Comm) {
+			start(t, c, transfer(plan.Send, 1, 0, filled(stagedCount, 1)))
+			c.interrupt = func() bool { return true }
+			_ = c.Close()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			first := open(t, 2, apart)
+			second, third := open(t, 2, beside(first[0])), open(t, 2, beside(first[0]))
+			_ = first[1].table.Fail(fault.New(fault.Timeout, "the first cause"))
+			first[0].process.settleFailures()
+			succeeds(t, second[1].Abort())
+			leave(third[0])
+			fails(t, meet(third[1], ""), fault.Peer, "rank 0", earlier+"the first cause")
+		})
 	}
 }
