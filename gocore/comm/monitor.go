@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"dfccl/gocore/fault"
 )
 
@@ -19,7 +21,19 @@ const (
 	youngStall  = 3 * time.Second
 )
 
-var logger = log.New(os.Stderr, "dfccl: ", 0)
+var logger = log.New(stderr{}, "dfccl: ", 0)
+
+// stderr stands in for os.Stderr, which ends the process if it is a pipe that nobody reads.
+type stderr struct{}
+
+func (stderr) Write(text []byte) (written int, err error) {
+	for written < len(text) && (err == nil || errors.Is(err, unix.EINTR)) {
+		var count int
+		count, err = unix.Write(unix.Stderr, text[written:])
+		written += max(count, 0)
+	}
+	return written, err
+}
 
 // monitor fails what cannot finish, and says what is slow to. It ends with the last communicator.
 func (p *Process) monitor() {

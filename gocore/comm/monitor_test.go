@@ -2,7 +2,9 @@ package comm
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -61,4 +63,17 @@ func TestFirstCauseIsPassedOn(t *testing.T) {
 			fails(t, meet(third[1], ""), fault.Peer, "rank 0", earlier+"the first cause")
 		})
 	}
+}
+
+func TestLogSurvivesAClosedPipe(t *testing.T) {
+	if os.Getenv("LOG_ONLY") != "" {
+		logger.Print("a stall")
+		return
+	}
+	read, write, err := os.Pipe()
+	succeeds(t, errors.Join(err, read.Close()))
+	defer write.Close()
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env, child.Stderr = append(os.Environ(), "LOG_ONLY=1"), write
+	succeeds(t, child.Run())
 }
