@@ -64,7 +64,8 @@ func (p *Process) diagnose(v *view) {
 		switch table := op.comm.table; {
 		case table.Failure() != nil || op.Unfinished() == 0:
 		case v.now.Sub(op.since) >= table.Timeout:
-			_ = table.Fail(fault.New(fault.Timeout, "%s timed out after %v in %s", table.Who(table.Rank), table.Timeout, v.explain(op)))
+			_ = table.Fail(fault.New(fault.Timeout, "%s timed out after %v in %s%s",
+				table.Who(table.Rank), table.Timeout, v.explain(op), op.excuse()))
 		case op.streams.Awaited && op.missing() != 0 && p.census.ignoresInterrupt():
 			_ = table.Fail(fault.New(fault.Interrupted, "%s was interrupted while a stream waited in %s", table.Who(table.Rank), v.explain(op)))
 		}
@@ -88,6 +89,19 @@ func (op *standing) departure() error {
 		return fault.New(fault.Peer, "%s", text)
 	}
 	return nil
+}
+
+// excuse passes on the failure of a rank that has not come. If that was the timeout of a
+// cycle, nothing else is left of the cycle.
+func (op *standing) excuse() string {
+	for rank := range op.missing().All() {
+		if known := op.comm.peers[rank]; op.wildcard == nil && known.id != op.comm.process.id {
+			if failure := known.board.Report().Failure; failure != "" {
+				return fmt.Sprintf("\nThe wait was for %s.%s%s", op.comm.table.Who(rank), earlier, failure)
+			}
+		}
+	}
+	return ""
 }
 
 // explain says which ranks hold an operation up, and what holds up those.

@@ -248,3 +248,15 @@ func TestSendsPastTheCreditsAreACycle(t *testing.T) {
 		fails(t, err, fault.Deadlock)
 	})
 }
+
+// The first timeout undoes a cycle, so the second has none to show.
+func TestTimeoutPassesOnTheMissingRanksFailure(t *testing.T) {
+	first := open(t, 2, apart)
+	second := open(t, 2, beside(first[0]))
+	_ = first[1].table.Fail(fault.New(fault.Timeout, "the first cause"))
+	first[0].process.settleFailures()
+	second[1].process.mu.Lock()
+	second[1].table.Timeout = time.Millisecond
+	second[1].process.mu.Unlock()
+	fails(t, meet(second[1], ""), fault.Timeout, "not submitted by rank 0", earlier+"the first cause")
+}
