@@ -22,6 +22,10 @@ typedef struct dfccl_core {
   int (*comm_shrink)(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery, char *message);
   int (*comm_set_name)(dfccl_comm comm, const char *name, char *message);
   int (*write_trace)(const char *path, char *message);
+  int (*share)(const void *buffer, int lent, char *message);
+  int (*deregister)(const void *buffer, int *released, char *message);
+  int (*alloc)(size_t bytes, int32_t device, void **buffer, char *message);
+  int (*free)(void *buffer, char *message);
   int (*run)(const dfccl_op *ops, size_t count, char *message);
   int (*work_wait)(dfccl_work work, void *stream, char *message);
   int (*work_test)(dfccl_work work, int *ended, char *message);

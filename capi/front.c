@@ -51,6 +51,20 @@ dfccl_status dfccl_work_notify(dfccl_work work, dfccl_callback callback, void *u
 
 dfccl_status dfccl_work_release(dfccl_work work) { FORWARD(work_release, work); }
 
+dfccl_status dfccl_register(const void *buffer) { FORWARD(share, buffer, 0); }
+
+dfccl_status dfccl_lend(const void *buffer) { FORWARD(share, buffer, 1); }
+
+dfccl_status dfccl_deregister(const void *buffer, int *released) {
+  FORWARD(deregister, buffer, released);
+}
+
+dfccl_status dfccl_alloc(size_t bytes, int32_t device, void **buffer) {
+  FORWARD(alloc, bytes, device, buffer);
+}
+
+dfccl_status dfccl_free(void *buffer) { FORWARD(free, buffer); }
+
 const char *dfccl_last_error(void) { return message; }
 
 int dfccl_command(int launcher_count, int argc, const char *const *argv) {

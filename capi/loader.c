@@ -66,6 +66,10 @@ static void load(void) {
   BIND(comm_shrink);
   BIND(comm_set_name);
   BIND(write_trace);
+  BIND(share);
+  BIND(deregister);
+  BIND(alloc);
+  BIND(free);
   BIND(run);
   BIND(work_wait);
   BIND(work_test);

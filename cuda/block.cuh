@@ -24,6 +24,7 @@ struct Block {
   double scales[kMaxSeats];
   u32 row[kMaxSeats + kGrantWords];  // The payloads last seen.
   u32 acks[kMaxAcks];
+  u64 inputs[kMaxDirectSeats];
   // A state to store for the hosts if the lane stalls. Stores to host memory are slow,
   // and a lane that does not stall needs nobody's daemon started.
   u64 news_address, news;
@@ -69,11 +70,25 @@ __device__ __forceinline__ u32 payload_of(u64 word, u64 tag) {
   return rest <= kPayloadMask ? u32(rest) : kAbsent;
 }
 
+__device__ __forceinline__ bool offers_eager(const Op &op) {
+  return op.first.program && !(op.flags & kFlagDirect);
+}
+
+// For one thread. Orders its accesses, and those that a barrier has ordered before them, for the
+// peers.
+__device__ __forceinline__ void fence_seats(const Op &op) {
+  if (op.flags & kFlagOneGPU) {
+    fence_device();
+  } else {
+    fence_system();
+  }
+}
+
 // One run of an operation. `op` is in the launch's parameters if that launch starts it.
 struct Job {
   const Op &op;
   u64 tag, row;
-  u64 turn;  // Once matched: 0 unless the pass is staged.
+  u64 turn;  // Once matched: 0 if the pass is eager.
 
   __device__ __forceinline__ u64 arena(u32 seat) const { return op.arenas + seat * op.stride; }
 

@@ -1,5 +1,5 @@
-// The one kernel. It runs the plans that Go made, and knows no algorithm. Its roles
-// are described in gocore/gpu/abi.
+// The kernel, and its twin for batches. It runs the plans that Go made, and knows no algorithm.
+// Its roles are described in gocore/gpu/abi.
 #include "serve.cuh"
 
 // Returns whether every seat has arrived, and otherwise leaves that as the goal.
@@ -32,7 +32,7 @@ __device__ __forceinline__ void leave_daemon(const Engine &engine) {
 }
 
 // Nearly everything is inlined, since a call saves registers to the stack. So `start` and
-// `serve` are each called from one place, or the kernel would take minutes to compile.
+// `serve` are each called once per kernel, or it would take minutes to compile.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     dfccl_daemon(const __grid_constant__ Launch launch) {
   const Engine engine = {*reinterpret_cast<Scheduler *>(launch.scheduler),
@@ -42,8 +42,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   Goal goal = {role == kRoleDaemon ? nullptr : &op, true, 0, 0};
   bool anchor = blockIdx.x == 0;
   if (role <= kRolePost) {
-    anchor = start(engine, op, role == kRolePost);
-    if (role == kRolePost || !anchor) return;
+    Job job = {op, op.first_tag, op.rows[0], 0};
+    const Reach reach = role == kRolePost ? Reach::kEager : Reach::kEnd;
+    u64 ended;
+    if (!start(engine, job, blockIdx.x, gridDim.x, reach, ended)) return;
+    if (is_over(job, ended)) admit_next_kernel();
+    settle(engine, job, gridDim.x, ended);
+    if (role == kRolePost || is_over(job, ended)) return;
+    anchor = true;
   } else {
     await_previous_kernel();
     if (first_thread()) block.news_address = 0;
@@ -59,4 +65,44 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   if (first_thread()) block.news_address = 0;
   serve(engine, goal, anchor);
   if (role == kRoleDaemon && first_thread()) leave_daemon(engine);
+}
+
+// The last block of all stays, as the anchor of every operation that was queued.
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
+    dfccl_batch(const __grid_constant__ Batch batch) {
+  const Engine engine = {*reinterpret_cast<Scheduler *>(batch.scheduler),
+                         *reinterpret_cast<Mailbox *>(batch.mailbox)};
+  u32 index = 0, first = 0;
+  while (blockIdx.x >= batch.ends[index]) first = batch.ends[index++];
+  const Op &op = batch.ops[index];
+  const u32 blocks = batch.ends[index] - first;
+  const bool posts = batch.role == kRolePost;
+  Job job = {op, op.first_tag, op.rows[0], 0};
+  u64 ended;
+  if (!start(engine, job, blockIdx.x - first, blocks, posts ? Reach::kEager : Reach::kEndBeside,
+             ended)) {
+    return;
+  }
+
+  // Counted first, since the host may reuse the count's record once all have ended.
+  u64 settled = 0;
+  if (!posts) {
+    u64 *count = &engine.record(batch.ops[0]).settled;
+    const u64 mine = 1 << kMaxFused | u32(!is_over(job, ended)) << index;
+    settled = broadcast(first_thread() ? atomicAdd(count, mine) + mine : 0);
+    if (settled >> kMaxFused != batch.count) {
+      settled = 0;
+    } else if (first_thread()) {
+      store_relaxed(address_of(count), 0);
+      fence_device();
+    }
+  }
+  u32 queued = settled % (1 << kMaxFused);
+  if (settled != 0 && queued == 0) admit_next_kernel();
+  settle(engine, job, blocks, ended);
+  if (first_thread()) block.news_address = 0;
+#pragma unroll 1
+  for (; queued != 0; queued &= queued - 1) {
+    serve(engine, {&batch.ops[__ffs(queued) - 1], true, 0, 0}, true);
+  }
 }

@@ -16,6 +16,11 @@ __device__ __forceinline__ void send_header(const Job &job, u32 header) {
   }
 }
 
+// Where, in a row, the address of a seat's input lies.
+__device__ __forceinline__ u64 input_word(const Job &job, u32 seat) {
+  return job.row + 8 * (job.op.route.seats + kGrantWords + seat);
+}
+
 // A barrier must follow, and then choose_offer.
 __device__ __forceinline__ void read_acks(const Op &op) {
 #pragma unroll 1
@@ -26,7 +31,8 @@ __device__ __forceinline__ void read_acks(const Op &op) {
 
 // For one thread. Takes a credit if it needs one whose last use every seat has acknowledged.
 __device__ __forceinline__ u32 choose_offer(const Op &op) {
-  if (!op.eager.program) return kOfferStaged << kUseBits;
+  if (op.flags & kFlagDirect) return kOfferDirect << kUseBits;
+  if (!op.first.program) return kOfferStaged << kUseBits;
   if (!block.program.credit) return kOfferNothing << kUseBits;
 #pragma unroll 1
   for (u32 credit = 0; credit < op.route.credits; credit++) {
@@ -57,6 +63,11 @@ __device__ __forceinline__ void offer(const Job &job, u32 header) {
     }
     fence_system();
     __syncthreads();
+  } else if (job.op.flags & kFlagDirect && threadIdx.x < route.seats &&
+             job.op.inputs[threadIdx.x]) {
+    store_relaxed(job.at_seat(threadIdx.x, input_word(job, route.seat)),
+                  job.op.inputs[threadIdx.x]);
+    fence_seats(job.op);
   }
   send_header(job, header);
 }
@@ -98,7 +109,7 @@ __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patien
     // A seat frees its turn once its loads have returned, so this needs no acquire.
     const u64 freed = grants && is_header ? load_relaxed(job.op.freed + 8 * threadIdx.x) : 0;
     const u32 entry = poll_row(job);
-    if (!__syncthreads_or(is_header && offer_in(entry) >= kOfferStaged)) return true;
+    if (!__syncthreads_or(is_header && offer_in(entry) >= kOfferDirect)) return true;
     if (__syncthreads_or(is_header && !is_final(entry))) continue;
     if (!__syncthreads_or(entry == kAbsent)) {
       job.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
@@ -110,8 +121,34 @@ __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patien
   return false;
 }
 
+// After a match that gave a turn: whether all offered the direct pass, and if so, their inputs.
+__device__ __forceinline__ bool learn_inputs(const Job &job) {
+  if (!(job.op.flags & kFlagDirect)) return false;
+  const bool is_header = threadIdx.x < job.op.route.seats;
+  if (is_header) block.inputs[threadIdx.x] = load_relaxed(input_word(job, threadIdx.x));
+  return !__syncthreads_or(is_header && offer_in(block.row[threadIdx.x]) != kOfferDirect);
+}
+
+// A seat that gives up a direct offer lets its program reuse the input, so it first takes its
+// header back. A barrier must follow.
+__device__ __forceinline__ void withdraw(const Job &job) {
+  send_header(job, kOfferSoon << kUseBits);
+  if (threadIdx.x < job.op.route.seats) fence_system();
+}
+
+// Whether all that a direct lane has read was still on offer. The fence also lands the lane's
+// signals before any of the next turn.
+__device__ __forceinline__ bool offers_stand(const Job &job) {
+  bool withdrawn = false;
+  if (threadIdx.x < job.op.route.seats) {
+    fence_seats(job.op);
+    withdrawn = !is_final(payload_of(load_relaxed(job.row + 8 * threadIdx.x), job.tag));
+  }
+  return !__syncthreads_or(withdrawn);
+}
+
 // Gives back the credits and the turn. Every lane has ended, so its loads have
-// returned, and a peer has waited for each of its signals.
+// returned, and each of its signals has landed.
 __device__ __forceinline__ void release(const Job &job) {
   const Route &route = job.op.route;
   if (threadIdx.x >= route.seats) return;

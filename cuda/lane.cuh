@@ -11,8 +11,9 @@ enum : u8 { kUnoffered, kPushing, kMatching, kRunning, kEnded };
 // How far advance may go.
 enum class Reach : u32 {
   kEnd,
-  kQuantum,  // Stops after a while, so that a more urgent operation gets its chance.
-  kEager,    // Stops short of a staged pass.
+  kEndBeside,  // The same, in a launch that has other operations.
+  kQuantum,    // Stops after a while, so that a more urgent operation gets its chance.
+  kEager,      // Stops short of a pass that needs a turn.
 };
 
 constexpr u32 kQuantumNanoseconds = 200000;
@@ -21,18 +22,20 @@ constexpr u32 kQuantumNanoseconds = 200000;
 // previous kernel. Returns whether the spans are ragged.
 __device__ __forceinline__ bool prepare(const Job &job, u32 lane, const Context &context) {
   const Op &op = job.op;
-  const Pass &pass = op.eager.program ? op.eager : op.staged;
+  const Pass &pass = op.first.program ? op.first : op.staged;
   const bool offers = context.phase == kUnoffered;
   load_program(pass);
   if (op.extents) {
     copy_words(block.extents, reinterpret_cast<const void *>(op.extents),
                2 * op.route.seats * sizeof(Extent));
   }
-  if (offers && op.eager.program) read_acks(op);
+  if (offers && offers_eager(op)) read_acks(op);
   if (threadIdx.x < op.route.seats) block.row[threadIdx.x] = kAbsent;
   __syncthreads();
   if (offers && first_thread()) block.row[op.route.seat] = choose_offer(op);
-  return locate_all(job, pass, lane, context.iteration);
+  if (!(op.flags & kFlagDirect)) return locate_all(job, pass, lane, context.iteration);
+  __syncthreads();
+  return false;
 }
 
 // Makes this seat's header known in block.row, and to the peers if this lane offers.
@@ -40,7 +43,7 @@ __device__ __forceinline__ bool learn_offer(const Job &job, Context &context, Pa
   const u32 seat = job.op.route.seat;
   if (context.phase == kUnoffered) {
     offer(job, block.row[seat]);
-  } else if (job.op.eager.program) {
+  } else if (offers_eager(job.op)) {
     while (__syncthreads_or(!is_final(poll_row(job)) && threadIdx.x == seat)) {
       if (patience.spent()) return false;
     }
@@ -89,24 +92,28 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
 
   context.phase = kRunning;
   if (reach == Reach::kEager) return false;
-  bool located = !op.eager.program;
-  if (!located) {
-    load_program(op.staged);
+  const bool direct = learn_inputs(job);
+  const Pass &pass = direct ? op.first : op.staged;
+  bool located = !op.first.program;
+  if (!located && !direct) {
+    load_program(pass);
     __syncthreads();
   }
+  const u32 iterations = lane < pass.lanes ? pass.rounds + block.program.tail : 0;
   const u32 began = reach == Reach::kQuantum && first_thread() ? u32(nanoseconds()) : 0;
 #pragma unroll 1
-  for (;; located = false) {
-    if (!located) ragged = locate_all(job, op.staged, lane, context.iteration);
-    if (!run_staged(job, lane, ragged, context, patience)) return false;
+  for (; context.iteration < iterations; located = false) {
+    if (!located) ragged = locate_all(job, pass, lane, context.iteration);
+    if (!run_in_turn(job, pass, lane, ragged, context, patience)) return false;
     context.step = 0;
-    if (++context.iteration == op.staged.rounds + block.program.tail) break;
+    if (++context.iteration == iterations) break;
 
     if (reach == Reach::kQuantum &&
         __syncthreads_or(first_thread() && u32(nanoseconds()) - began > kQuantumNanoseconds)) {
       return true;
     }
   }
+  if (direct && !offers_stand(job)) return false;
   context.phase = kEnded;
   return true;
 }

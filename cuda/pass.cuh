@@ -18,7 +18,7 @@ __device__ __forceinline__ Span locate(const Job &job, const Pass &pass, Operand
     const u32 half = (lane * block.program.cells + operand.index) * 2 + round % 2;
     return {job.arena(operand.seat) + route.stage + half * pass.chunk, pass.chunk, 0};
   }
-  const u64 at = (u64(round) * op.lanes + lane) * pass.chunk;
+  const u64 at = (u64(round) * pass.lanes + lane) * pass.chunk;
   if (operand.space == kInbox) {
     const bool target = operand.use & kUseTarget;
     const u32 sender = target ? route.seat : operand.seat;
@@ -30,8 +30,9 @@ __device__ __forceinline__ Span locate(const Job &job, const Pass &pass, Operand
   Extent piece = {operand.index * pass.piece, pass.piece};
   if (op.extents) piece = block.extents[operand.space * route.seats + operand.index];
   const u64 start = piece.offset + at, end = min(piece.offset + piece.bytes, pass.total);
-  return {(operand.space == kInput ? op.input : op.output) + start,
-          start < end ? u32(min(end - start, u64(pass.chunk))) : 0,
+  u64 buffer = operand.space == kInput ? op.input : op.output;
+  if (operand.space == kRemote) buffer = block.inputs[operand.seat];
+  return {buffer + start, start < end ? u32(min(end - start, u64(pass.chunk))) : 0,
           op.flags & kFlagStreaming ? kStreamingMark : 0};
 }
 
@@ -58,7 +59,7 @@ __device__ __forceinline__ Move move_of(const Op &op, const Pass &pass, const St
 
 // The early step, which cannot stall.
 __device__ __forceinline__ void push(const Op &op, bool ragged) {
-  const Move move = move_of(op, op.eager, block.program.steps[0]);
+  const Move move = move_of(op, op.first, block.program.steps[0]);
   if (ragged) {
     move_any_rows(move, kCopy, 0);
   } else {
@@ -72,7 +73,7 @@ __device__ __forceinline__ bool run_eager(const Op &op, bool ragged, Context &co
 #pragma unroll 1
   while (context.step < block.program.length) {
     const Step &step = block.program.steps[context.step];
-    const Move move = move_of(op, op.eager, step);
+    const Move move = move_of(op, op.first, step);
     u32 row = context.row;
     const auto sum = [&](auto format) { row = reduce_rows<decltype(format), false>(move, row); };
     if (!ragged && step.action == kCopy) {
@@ -98,40 +99,41 @@ __device__ __forceinline__ void signal(const Job &job, u64 peers, u32 lane, u32 
   const Route &route = job.op.route;
   if (threadIdx.x < route.seats && peers >> threadIdx.x & 1) {
     const u64 word = job.arena(threadIdx.x) + route.signals + 8 * (lane * route.seats + route.seat);
-    fence_system();
+    fence_seats(job.op);
     store_relaxed(word, tagged(job.turn, count));
   }
 }
 
-__device__ __forceinline__ bool wait(const Job &job, u64 peers, u32 lane, u32 count,
+// Waits on behalf of `lanes` lanes, from this one on. A receiver may have gone on to later turns.
+__device__ __forceinline__ bool wait(const Job &job, u64 peers, u32 lane, u32 lanes, u32 count,
                                      Patience &patience) {
   const Route &route = job.op.route;
-  const bool polls = threadIdx.x < route.seats && peers >> threadIdx.x & 1;
+  const bool polls = threadIdx.x < lanes * route.seats && peers >> threadIdx.x % route.seats & 1;
   const u64 word = job.op.home + route.signals + 8 * (lane * route.seats + threadIdx.x);
   do {
-    const u32 seen = polls ? payload_of(load_acquire(word), job.turn) : count;
-    if (__syncthreads_and(seen != kAbsent && seen >= count)) return true;
+    if (__syncthreads_and(!polls || load_acquire(word) >= tagged(job.turn, count))) return true;
   } while (!patience.spent());
   return false;
 }
 
 // The steps that are left of one iteration.
-__device__ __forceinline__ bool run_staged(const Job &job, u32 lane, bool ragged, Context &context,
-                                           Patience &patience) {
-  const Pass &pass = job.op.staged;
+__device__ __forceinline__ bool run_in_turn(const Job &job, const Pass &pass, u32 lane, bool ragged,
+                                            Context &context, Patience &patience) {
 #pragma unroll 1
   for (; context.step < block.program.length; context.step++) {
     const Step step = block.program.steps[context.step];
     const int round = int(context.iteration) - step.lag, rounds = int(pass.rounds) + step.extra;
     if (round < 0 || round >= rounds) continue;
     const bool last = round == rounds - 1;
+    if (step.once && !last) continue;
     if (step.action == kSignal) {
       signal(job, step.peers, lane, last ? kLastSignal : context.iteration + 1);
       continue;
     }
     if (step.action == kWait) {
       const u32 count = last ? kLastSignal : context.iteration;
-      if (!wait(job, step.peers, lane, count, patience)) return false;
+      const u32 lanes = job.op.lanes < pass.lanes ? pass.lanes : 1;
+      if (!wait(job, step.peers, lane, lanes, count, patience)) return false;
     } else {
       const Move move = move_of(job.op, pass, step);
       const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move); };

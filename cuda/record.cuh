@@ -49,6 +49,10 @@ __device__ __forceinline__ bool is_due(const Op &op) {
 __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool queued,
                                     bool abandoned) {
   const Op &op = job.op;
+  if (abandoned && op.flags & kFlagDirect) {
+    withdraw(job);
+    __syncthreads();
+  }
   if (queued) {
     // Packets pushed in vain must land before their credit is given back.
     if (first_thread()) fence_system();
@@ -120,12 +124,11 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
   engine.count_preemption();
 }
 
-// Runs a new operation, each block of the launch taking a lane without a claim. None
-// waits for another: the last to leave ends the operation or queues it, and returns
-// true if it queued it.
-__device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool posts) {
-  const u32 lane = blockIdx.x, blocks = gridDim.x;
-  Job job = {op, op.first_tag, op.rows[0], 0};
+// Runs one lane of a new operation, without a claim. No block waits for another: this returns
+// true in the last of the operation's `blocks` to leave, with the lanes that have ended.
+__device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 lane, u32 blocks,
+                                      Reach reach, u64 &ended) {
+  const Op &op = job.op;
   Context context = fresh(lane);
   // Only a post follows another operation. It must not take a credit that it may not use.
   bool due = true;
@@ -142,12 +145,11 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
   }
   // The credit is taken, so only a failure may still hold the operation back.
   if (due && (lane != 0 || !__syncthreads_or(first_thread() && load_relaxed32(op.spoiled)))) {
-    advance(job, lane, ragged, context, posts ? 0 : Patience::kMost,
-            posts ? Reach::kEager : Reach::kEnd);
+    advance(job, lane, ragged, context, reach == Reach::kEager ? 0 : Patience::kMost, reach);
   }
 
   Record &record = engine.record(op);
-  u64 ended = u64(context.phase == kEnded) << lane;
+  ended = u64(context.phase == kEnded) << lane;
   if (!ended) {
     __syncthreads();
     if (first_thread()) {
@@ -167,13 +169,21 @@ __device__ __forceinline__ bool start(const Engine &engine, const Op &op, bool p
     if (first_thread()) store_relaxed(address_of(&record.starters), 0);
     ended |= starters & ((1ull << kMaxLanes) - 1);
   }
-  if (u32(__popcll(ended)) == op.lanes) {
-    admit_next_kernel();
-    end(engine, job, false, false);
-    return false;
-  }
-  queue(engine, job, blocks, ended);
   return true;
+}
+
+__device__ __forceinline__ bool is_over(const Job &job, u64 ended) {
+  return u32(__popcll(ended)) == job.op.lanes;
+}
+
+// For the last block of start. Ends the operation, or queues it.
+__device__ __forceinline__ void settle(const Engine &engine, const Job &job, u32 blocks,
+                                       u64 ended) {
+  if (is_over(job, ended)) {
+    end(engine, job, false, false);
+  } else {
+    queue(engine, job, blocks, ended);
+  }
 }
 
 // For one thread. Whether the host has told this rank to give the operation up.

@@ -22,7 +22,7 @@ __device__ __forceinline__ bool can_move(const Record &record, bool alarm) {
     worst = max(worst, payload_of(load_relaxed(row + 8 * seat), tag));
   }
   if (!is_final(worst)) return false;
-  if (offer_in(worst) != kOfferStaged) return true;
+  if (offer_in(worst) < kOfferDirect) return true;
   if (payload_of(load_relaxed(row + 8 * seats), tag) != kAbsent) return true;
   if (op.route.seat != leader) return false;
   const u64 turn = load_relaxed(op.turn);

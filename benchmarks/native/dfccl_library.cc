@@ -31,7 +31,9 @@ class Dfccl : public Library {
 
   ~Dfccl() override {
     CHECK(dfccl_comm_close(comm_));
-    for (void *buffer : registered_) CHECK(dfccl_deregister(buffer));
+    for (void *buffer : registered_) {
+      for (int released = 0; !released;) CHECK(dfccl_deregister(buffer, &released));
+    }
     for (void *buffer : allocated_) CHECK(dfccl_free(buffer));
   }
 

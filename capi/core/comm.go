@@ -78,6 +78,7 @@ func dfccl_core_comm_info(handle C.dfccl_comm, out *C.dfccl_info, message *C.cha
 		}
 		info := c.Info()
 		out.rank, out.size, out.device = C.int32_t(info.Rank), C.int32_t(info.Size), C.int32_t(info.Device)
+		out.direct_operations, out.mapped_bytes = C.uint64_t(info.DirectOperations), C.uint64_t(info.MappedBytes)
 		out.preemptions = C.uint64_t(info.Preemptions)
 		out.daemon_launches, out.daemon_exits = C.uint64_t(info.DaemonLaunches), C.uint64_t(info.DaemonExits)
 		return nil

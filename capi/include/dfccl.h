@@ -162,9 +162,11 @@ typedef struct dfccl_info {
   int32_t size;
   int32_t device; /* DFCCL_DEVICE_NONE if the communicator serves host memory only. */
   /* The GPU's share of these counters covers all communicators on that GPU. */
-  uint64_t preemptions;     /* Times that a stalled operation was set aside. */
-  uint64_t daemon_launches; /* Times that the daemon kernel was started. */
-  uint64_t daemon_exits;    /* Times that it left the GPU of its own accord. */
+  uint64_t preemptions;       /* Times that a stalled operation was set aside. */
+  uint64_t daemon_launches;   /* Times that the daemon kernel was started. */
+  uint64_t daemon_exits;      /* Times that it left the GPU of its own accord. */
+  uint64_t direct_operations; /* Operations that offered this rank's input to be read in place. */
+  uint64_t mapped_bytes;      /* Of this process's memory that peers map, or have been asked to. */
 } dfccl_info;
 
 /* Blocks until all ranks have called it. config may be NULL. */
@@ -314,6 +316,32 @@ dfccl_status dfccl_synchronize(uint64_t *passed_over);
 
 /* Frees the handle. The operation goes on. */
 dfccl_status dfccl_work_release(dfccl_work work);
+
+/* ---- Shareable memory ----
+ * Peers read a large input in place, with no copy through staging, if it lies in memory that
+ * they have mapped. They map it in the background, after its first use. They never write to it.
+ * These calls are local, and serve all of a process's communicators. */
+
+/* Lets peers map the whole cudaMalloc allocation around buffer. Before cudaFree, it must
+ * have been released by dfccl_deregister(). */
+dfccl_status dfccl_register(const void *buffer);
+
+/* The same for an allocator, which cannot know what its memory is for. Peers map it only once it
+ * has been used again and again, and only up to DFCCL_SHARE_LIMIT in all. */
+dfccl_status dfccl_lend(const void *buffer);
+
+/* Undoes either, and sets *released to whether no peer maps the allocation any more. A peer can
+ * unmap only while it has no operation pending, and this waits for at most 0.1 s. If that was too
+ * short, ask again later or call dfccl_free(). Memory that was never registered counts as released.
+ */
+dfccl_status dfccl_deregister(const void *buffer, int *released);
+
+/* Returns registered memory on the GPU with that ordinal. */
+dfccl_status dfccl_alloc(size_t bytes, int32_t device, void **buffer);
+
+/* Frees memory from dfccl_alloc() or cudaMalloc: now, as cudaFree does, or else in the background
+ * once no peer maps it. */
+dfccl_status dfccl_free(void *buffer);
 
 /* ---- The library ---- */
 

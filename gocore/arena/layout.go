@@ -63,7 +63,11 @@ type Layout struct {
 
 // New lays out an arena. Rooms are rounded to whole rows, and grown to the least that plans need.
 func New(m plan.Machine, rank, size int) *Layout {
-	l := &Layout{rowBytes: uint32(align(uint64(max(size, 2)+GrantWords)*8, 32))}
+	words := max(size, 2) + GrantWords
+	if m.Direct {
+		words = max(words, 2*min(max(size, 2), plan.MaxDirectSeats)+GrantWords)
+	}
+	l := &Layout{rowBytes: uint32(align(uint64(words)*8, 16))}
 	n, lanes := uint64(size), uint64(m.Lanes)
 	m.Collective.Inbox = align(m.Collective.Inbox, 4*plan.Row)
 	m.Collective.Stage = max(m.Collective.Stage, lanes*n*2*plan.Row)

@@ -23,7 +23,7 @@ func eachLayout(t *testing.T, visit func(t *testing.T, size int, of func(rank in
 			m := plan.Machine{
 				Collective: plan.Room{Inbox: 1 + room/uint64(size*arena.Credits), Stage: room},
 				Pair:       plan.Room{Inbox: 8 << 10, Stage: room / 3},
-				Lanes:      lanes, Packets: true, Sweep: 128 << 10, OneHop: 256 << 10, TwoHops: 2 << 20,
+				Lanes:      lanes, Packets: true, Sweep: 128 << 10, OneHop: 256 << 10, TwoHops: 2 << 20, Direct: true,
 			}
 			t.Run(fmt.Sprint(lanes, " lanes ", size), func(t *testing.T) {
 				visit(t, size, func(rank int) *arena.Layout { return arena.New(m, rank, size) })
@@ -97,8 +97,11 @@ func TestPlansFit(t *testing.T) {
 			if r.Kind.Paired() {
 				stage = l.Machine.Pair.Stage
 			}
-			if s := p.Staged; s.Program != nil && uint64(p.Lanes)*uint64(s.Program.Cells)*2*uint64(s.Chunk) > stage {
-				t.Fatalf("%s of %d bytes: %d lanes with chunks of %d overflow the staging", r.Kind, r.Bytes, p.Lanes, s.Chunk)
+			for _, s := range []plan.Pass{p.Staged, p.Direct} {
+				stages := s.Program != nil && (s == p.Staged || s.Program.Slices > 0)
+				if stages && uint64(s.Lanes)*uint64(s.Program.Cells)*2*uint64(s.Chunk) > stage {
+					t.Fatalf("%s of %d bytes: %d lanes with chunks of %d overflow the staging", r.Kind, r.Bytes, s.Lanes, s.Chunk)
+				}
 			}
 			if e := p.Eager; e.Program != nil {
 				need, cell := (e.Piece+plan.Row-1)/plan.Row*plan.Row, l.Route(r.Kind, 0).Buffer/uint32(e.Program.Cells)

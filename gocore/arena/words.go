@@ -1,7 +1,8 @@
 package arena
 
 // A slot's row holds one header per seat and then two grant words. Each carries
-// the operation's tag above PayloadBits, so rows are never cleared.
+// the operation's tag above PayloadBits, so rows are never cleared. An address per
+// seat may follow, of its input as the row's owner maps it, which OfferDirect publishes.
 const (
 	PayloadBits = 24
 	PayloadMask = 1<<PayloadBits - 1
@@ -15,7 +16,9 @@ const (
 	UseMask = 1<<UseBits - 1
 
 	// OfferNothing: the seat is content with the eager pass and pushes nothing.
-	OfferNothing = 61
+	OfferNothing = 60
+	// OfferDirect: the seat has no eager pass, and whoever needs its input can read it.
+	OfferDirect = 61
 	// OfferStaged: the seat has no credit or no eager pass, so all must take the staged one.
 	OfferStaged = 62
 	// OfferSoon: the seat's stream has reached the operation, and its real header is about to follow.

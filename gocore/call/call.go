@@ -86,6 +86,8 @@ type Call struct {
 
 	// InputBytes and OutputBytes are set by Check.
 	InputBytes, OutputBytes uint64
+	// Allocation is CUDA's number for the memory of a device input.
+	Allocation uint64
 }
 
 // Name says which operation c is, in words that mean the same on every rank.
@@ -105,6 +107,12 @@ func (c *Call) Name(rank int) string {
 // OnlyGives reports whether the call's own rank is none the worse if it never happens. c has passed Check.
 func (c *Call) OnlyGives(rank int) bool {
 	return c.Kind != plan.Barrier && c.Output == nil || c.Kind == plan.Broadcast && c.Peer == rank && c.Input == c.Output
+}
+
+// Overlaps reports whether the call works in place. c has been measured.
+func (c *Call) Overlaps() bool {
+	in, out := uint64(uintptr(c.Input)), uint64(uintptr(c.Output))
+	return max(in, out) < min(in+c.InputBytes, out+c.OutputBytes)
 }
 
 // Request returns what the planner needs to know. c has passed Check.

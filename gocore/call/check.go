@@ -102,10 +102,10 @@ func (c *Call) checkBuffers(rank int) error {
 	if c.OutputBytes > 0 && c.Output == nil {
 		return c.Refuse(fault.Invalid, "the output is null")
 	}
-	in, out := uint64(uintptr(c.Input)), uint64(uintptr(c.Output))
-	if max(in, out) >= min(in+c.InputBytes, out+c.OutputBytes) {
+	if !c.Overlaps() {
 		return nil
 	}
+	in, out := uint64(uintptr(c.Input)), uint64(uintptr(c.Output))
 	switch {
 	case c.Kind == plan.AllToAllV:
 		return c.Refuse(fault.Invalid, "the input and the output overlap, and it cannot work in place")

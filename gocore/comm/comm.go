@@ -12,6 +12,7 @@ import (
 	"dfccl/gocore/host"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/share"
 
 	"dfccl/gocore/task"
 )
@@ -77,6 +78,7 @@ type Info struct {
 	// Detour is why device data passes through host memory, if it does.
 	Detour string
 	gpu.Stats
+	DirectOperations, MappedBytes uint64
 }
 
 // Info describes the communicator.
@@ -84,7 +86,9 @@ func (c *Comm) Info() Info {
 	info := Info{Rank: c.place.Rank, Size: c.place.Size, Device: DeviceNone}
 	if c.gpu != nil {
 		info.Device, info.Detour, info.Stats = c.engine.Context.Ordinal, c.gpu.Detour(), c.engine.Stats()
+		info.DirectOperations = c.gpu.Direct()
 	}
+	info.MappedBytes = share.Mapped()
 	info.Preemptions += c.host.Preemptions()
 	return info
 }

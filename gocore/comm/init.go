@@ -78,16 +78,16 @@ func chooseEngine(device, localRank int) (_ *gpu.Engine, whyNot string, _ error)
 	case device < DeviceAuto || device >= len(devices):
 		return nil, "", fault.New(fault.Invalid, "there is no GPU %d: this process sees %d", device, len(devices))
 	}
-	current, ok := cuda.Current()
-	if !ok || device != DeviceAuto && current.Ordinal != device {
-		if device == DeviceAuto {
-			device = localRank % len(devices)
-		}
-		if current, err = cuda.Primary(device); err != nil {
-			return nil, "", err
-		}
+	if current, ok := cuda.Current(); device == DeviceAuto && ok {
+		device = current.Ordinal
+	} else if device == DeviceAuto {
+		device = localRank % len(devices)
 	}
-	engine, err := gpu.EngineOf(current)
+	context, err := cuda.On(device)
+	if err != nil {
+		return nil, "", err
+	}
+	engine, err := gpu.EngineOf(context)
 	return engine, "", err
 }
 

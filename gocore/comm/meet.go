@@ -14,12 +14,13 @@ import (
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/rendezvous"
+	"dfccl/gocore/share"
 	"dfccl/gocore/shm"
 	"dfccl/gocore/waits"
 )
 
 // protocol changes with any layout or rule that ranks share.
-const protocol = "3"
+const protocol = "4"
 
 // founder is what a rank brings to the making of a communicator.
 type founder struct {
@@ -69,7 +70,8 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 		return nil, err
 	}
 	layout, region := host.NewLayout(rank, size), (*shm.Region)(nil)
-	if region, err = share(ctx, meeting, rank, match.Bytes(size)+uint64(size)*layout.Bytes); err != nil {
+	windowsAt := match.Bytes(size) + uint64(size)*layout.Bytes
+	if region, err = mapCommon(ctx, meeting, rank, windowsAt+share.Bytes(size)); err != nil {
 		return nil, err
 	}
 	c.table = match.Open(region, rank, size, f.settings.Timeout)
@@ -79,6 +81,7 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 		c.table.Global = append(c.table.Global, g.GlobalRank)
 	}
 	if options, ok := c.gpuOptions(greetings); ok {
+		options.Sharing = func() share.Options { return c.sharing(greetings, windowsAt) }
 		if c.gpu, err = f.engine.Connect(ctx, meeting, c.table, c.library, options); err != nil {
 			return nil, err
 		}
@@ -121,8 +124,8 @@ func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeti
 	return greetings, err
 }
 
-// share maps memory that rank 0 makes.
-func share(ctx context.Context, meeting *rendezvous.Meeting, rank int, bytes uint64) (*shm.Region, error) {
+// mapCommon maps memory that rank 0 makes.
+func mapCommon(ctx context.Context, meeting *rendezvous.Meeting, rank int, bytes uint64) (*shm.Region, error) {
 	var offer rendezvous.Offer
 	if rank == 0 {
 		file, err := shm.Create("dfccl", bytes)
@@ -162,5 +165,6 @@ func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
 		options.Lanes = min(options.Lanes, gpu.Lanes(g.SMs, sharers[g.GPU]), cmp.Or(g.Share, plan.MaxLanes))
 		options.Compact = options.Compact && g.Share != 0
 	}
+	options.OneGPU = len(sharers) == 1
 	return options, true
 }

@@ -1,10 +1,13 @@
 package comm
 
 import (
+	"slices"
+
 	"dfccl/gocore/arena"
 	"dfccl/gocore/call"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
+	"dfccl/gocore/gpu"
 	"dfccl/gocore/host"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/task"
@@ -42,10 +45,13 @@ func Run(ops []Op) error {
 		return ops[0].Comm.tell(ops[0].Comm.run(&ops[0].Task))
 	}
 
-	for i := range ops {
-		var err error
-		if ops[i].Work, err = ops[i].Comm.submit(&ops[i].Task); err != nil {
-			return giveUp(ops[:i], ops[i].Comm.tell(err))
+	if batch, count := fuse(ops); count == len(ops) && count > 1 && !slices.ContainsFunc(ops, isAsync) && batch.CanRun() {
+		return runFused(&batch, ops)
+	}
+	for done := 0; done < len(ops); {
+		count, err := submitSome(ops[done:])
+		if done += count; err != nil {
+			return giveUp(ops[:done], ops[min(done, len(ops)-1)].Comm.tell(err))
 		}
 	}
 	for i := range ops {
@@ -58,6 +64,8 @@ func Run(ops []Op) error {
 	}
 	return nil
 }
+
+func isAsync(op Op) bool { return op.Async }
 
 // giveUp gets back the buffers of a failed batch's blocking operations, which the
 // caller has no other way to wait for.
@@ -157,5 +165,9 @@ func (c *Comm) submit(t *task.Task) (*Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Work{outcome: &work.Work, comm: c, peer: t.Peer, gpu: work, id: identify(t)}, nil
+	return c.onGPU(work, t), nil
+}
+
+func (c *Comm) onGPU(work *gpu.Work, t *task.Task) *Work {
+	return &Work{outcome: &work.Work, comm: c, peer: t.Peer, gpu: work, id: identify(t)}
 }

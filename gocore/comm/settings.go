@@ -7,7 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"dfccl/gocore/call"
 	"dfccl/gocore/fault"
+	"dfccl/gocore/share"
+	"dfccl/gocore/size"
 )
 
 // DefaultTimeout bounds start-up and each operation.
@@ -18,6 +21,7 @@ type Settings struct {
 	Timeout     time.Duration
 	Raise       bool
 	ThroughHost bool
+	ShareLimit  int
 	Trace       string // The directory for the timeline of a failure, or "".
 }
 
@@ -45,6 +49,12 @@ func ReadSettings(getenv func(string) string) (s Settings, err error) {
 	default:
 		if info, err := os.Stat(s.Trace); err != nil || !info.IsDir() {
 			return s, fault.New(fault.Invalid, "DFCCL_TRACE is %q, and must be off or a directory that exists", getenv("DFCCL_TRACE"))
+		}
+	}
+	s.ShareLimit = share.DefaultLimit
+	if text := getenv("DFCCL_SHARE_LIMIT"); strings.TrimSpace(text) != "" {
+		if s.ShareLimit, err = size.Parse(text, 0, call.MaxBytes); err != nil {
+			return s, fault.New(fault.Invalid, "DFCCL_SHARE_LIMIT: %v", err)
 		}
 	}
 	s.Timeout = DefaultTimeout

@@ -52,9 +52,13 @@ enum {
   CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1,
   CU_MEM_LOCATION_TYPE_DEVICE = 1,
 
+  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,
+
   CU_MEMORYTYPE_HOST = 1,
   CU_MEMORYTYPE_DEVICE = 2,
+  CU_POINTER_ATTRIBUTE_CONTEXT = 1,
   CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+  CU_POINTER_ATTRIBUTE_BUFFER_ID = 7,
   CU_POINTER_ATTRIBUTE_IS_MANAGED = 8,
   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
@@ -64,6 +68,10 @@ enum {
 typedef struct {
   unsigned char bytes[16];
 } CUuuid;
+
+typedef struct {
+  char reserved[64];
+} CUipcMemHandle;
 
 typedef struct {
   int id;
@@ -121,7 +129,6 @@ typedef struct {
   X(cuCtxSynchronize, void)                                                                     \
   X(cuCtxGetStreamPriorityRange, int *, int *)                                                  \
   X(cuModuleLoadData, CUmodule *, const void *)                                                 \
-  X(cuModuleUnload, CUmodule)                                                                   \
   X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                  \
   X(cuFuncGetAttribute, int *, int, CUfunction)                                                 \
   X(cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **)                     \
@@ -148,6 +155,9 @@ typedef struct {
   X(cuMemMap, CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, uint64_t)              \
   X(cuMemUnmap, CUdeviceptr, size_t)                                                            \
   X(cuMemSetAccess, CUdeviceptr, size_t, const CUmemAccessDesc *, size_t)                       \
+  X(cuIpcGetMemHandle, CUipcMemHandle *, CUdeviceptr)                                           \
+  X(cuIpcOpenMemHandle_v2, CUdeviceptr *, CUipcMemHandle, unsigned)                             \
+  X(cuIpcCloseMemHandle, CUdeviceptr)                                                           \
   X(cuThreadExchangeStreamCaptureMode, int *)                                                   \
   X(cuStreamGetCaptureInfo_v2, CUstream, int *, uint64_t *, CUgraph *, const void **, size_t *) \
   X(cuUserObjectCreate, CUuserObject *, void *, CUhostFn, unsigned, unsigned)                   \

@@ -40,6 +40,8 @@ typedef struct {
   int ordinal;
   CUdeviceptr start;
   size_t size;
+  uint64_t id;
+  CUcontext context;
 } PointerInfo;
 
 typedef struct {
@@ -67,7 +69,8 @@ CurrentInfo dfcu_current(void);
 Result dfcu_primary(CUdevice device);
 
 // stream.c
-Result dfcu_load(CUcontext context, const void *image, const char *name);
+Result dfcu_load(CUcontext context, const void *image);
+Result dfcu_function(CUcontext context, CUmodule module, const char *name);
 Result dfcu_launch(CUcontext context, CUfunction function, unsigned blocks, unsigned threads,
                    CUstream stream, void *arg, bool overlap);
 Result dfcu_new_stream(CUcontext context);
@@ -87,12 +90,19 @@ Result dfcu_pin(CUcontext context, void *memory, size_t size);
 Result dfcu_unpin(CUcontext context, void *memory);
 PointerPair dfcu_inspect(CUcontext context, CUdeviceptr a, CUdeviceptr b);
 
+PointerInfo dfcu_locate(CUdeviceptr address);
+
 // shared.c
 Result dfcu_granularity(CUcontext context, CUdevice device);
 Result dfcu_create_shared(CUcontext context, CUdevice device, size_t size);
 Result dfcu_map_shared(CUcontext context, CUdevice device, const int *fds, size_t count,
                        size_t each);
 Result dfcu_unmap_shared(CUcontext context, CUdeviceptr base, size_t count, size_t each);
+
+// ipc.c
+Result dfcu_export(CUcontext context, CUdeviceptr start, CUipcMemHandle *handle);
+Result dfcu_import(CUcontext context, const CUipcMemHandle *handle);
+Result dfcu_close_import(CUcontext context, CUdeviceptr address);
 
 // graph.c
 CaptureInfo dfcu_capture(CUcontext context, CUstream stream);

@@ -67,6 +67,14 @@ func Current() (Context, bool) {
 	return Context{Ordinal: int(info.device), handle: info.context}, info.context != 0
 }
 
+// On returns the calling thread's context if that is on the device, and otherwise the primary one.
+func On(ordinal int) (Context, error) {
+	if current, ok := Current(); ok && current.Ordinal == ordinal {
+		return current, nil
+	}
+	return Primary(ordinal)
+}
+
 // Primary returns the context that the CUDA runtime uses for a device, and keeps
 // it for the life of the process. It does not become current.
 func Primary(ordinal int) (Context, error) {

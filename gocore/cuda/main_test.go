@@ -164,7 +164,9 @@ const nothingPTX = `.version 7.0
 `
 
 func (f fixture) load(name string) cuda.Function {
-	function, err := f.Load([]byte(nothingPTX), name)
+	module, err := f.Load([]byte(nothingPTX))
+	f.ok(err)
+	function, err := f.Function(module, name)
 	f.ok(err)
 	return function
 }

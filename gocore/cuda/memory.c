@@ -53,12 +53,14 @@ Result dfcu_unpin(CUcontext context, void *memory) {
 
 // The range attributes give a virtual memory buffer's whole reservation, where
 // cuMemGetAddressRange would give only the one mapping under its first byte.
-static PointerInfo inspect(CUdeviceptr address) {
+PointerInfo dfcu_locate(CUdeviceptr address) {
   PointerInfo info = {0};  // The driver may write a boolean as one byte.
-  int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+  int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
                       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                      CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  void *values[] = {&info.memory_type, &info.managed, &info.ordinal, &info.start, &info.size};
+                      CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                      CU_POINTER_ATTRIBUTE_CONTEXT};
+  void *values[] = {&info.memory_type, &info.managed, &info.ordinal, &info.start,
+                    &info.size,        &info.id,      &info.context};
   unsigned count = sizeof attributes / sizeof *attributes;
   if (!address || dfcu_driver.cuPointerGetAttributes(count, attributes, values, address)) {
     return (PointerInfo){0};
@@ -72,8 +74,8 @@ PointerPair dfcu_inspect(CUcontext context, CUdeviceptr a, CUdeviceptr b) {
   Scope scope = enter(context);
   PointerPair pair = {0};
   if (scope.result.code == CUDA_SUCCESS) {
-    pair.a = inspect(a);
-    pair.b = a == b ? pair.a : inspect(b);
+    pair.a = dfcu_locate(a);
+    pair.b = a == b ? pair.a : dfcu_locate(b);
   }
   leave(&scope, 0);
   return pair;

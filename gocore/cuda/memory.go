@@ -71,6 +71,16 @@ type Pointer struct {
 	// reserved range, parts of which may not be mapped.
 	Start Ptr
 	Size  uint64
+	ID    uint64 // No other allocation of this process ever has it.
+}
+
+// Locate looks up one address, and the context that allocated it, which virtual and pooled memory lack.
+func Locate(address Ptr) (Pointer, Context) {
+	if Init() != nil {
+		return Pointer{}, Context{}
+	}
+	info := C.dfcu_locate(C.CUdeviceptr(address))
+	return pointer(info), Context{Ordinal: int(info.ordinal), handle: info.context}
 }
 
 // Inspect looks up an operation's two buffers for the price of one call into C.
@@ -81,7 +91,7 @@ func (c Context) Inspect(a, b Ptr) (Pointer, Pointer) {
 }
 
 func pointer(info C.PointerInfo) Pointer {
-	p := Pointer{Ordinal: int(info.ordinal), Start: Ptr(info.start), Size: uint64(info.size)}
+	p := Pointer{Ordinal: int(info.ordinal), Start: Ptr(info.start), Size: uint64(info.size), ID: uint64(info.id)}
 	switch {
 	case info.managed != 0: // its memory type is that of ordinary memory
 		p.Kind = Managed

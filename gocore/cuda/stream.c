@@ -1,17 +1,22 @@
 #include "scope.h"
 
-Result dfcu_load(CUcontext context, const void *image, const char *name) {
+Result dfcu_load(CUcontext context, const void *image) {
   Scope scope = enter_relaxed(context);
   CUmodule module = 0;
+  CALL(&scope, cuModuleLoadData, &module, image);
+  return leave(&scope, module);
+}
+
+Result dfcu_function(CUcontext context, CUmodule module, const char *name) {
+  Scope scope = enter_relaxed(context);
   CUfunction function = 0;
-  if (CALL(&scope, cuModuleLoadData, &module, image)) {
-    int registers;
-    CALL(&scope, cuModuleGetFunction, &function, module, name);
-    // Before cuFuncLoad existed, asking about a kernel was the way to defeat lazy loading.
-    bool loaded = dfcu_driver.cuFuncLoad ? CALL(&scope, cuFuncLoad, function)
-                                         : CALL(&scope, cuFuncGetAttribute, &registers,
-                                                CU_FUNC_ATTRIBUTE_NUM_REGS, function);
-    if (!loaded) UNDO(&scope, cuModuleUnload, module);
+  int registers;
+  CALL(&scope, cuModuleGetFunction, &function, module, name);
+  // Before cuFuncLoad existed, asking about a kernel was the way to defeat lazy loading.
+  if (dfcu_driver.cuFuncLoad) {
+    CALL(&scope, cuFuncLoad, function);
+  } else {
+    CALL(&scope, cuFuncGetAttribute, &registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
   }
   return leave(&scope, function);
 }

@@ -19,15 +19,22 @@ type Stream uintptr
 // Function is a loaded kernel, valid only in the context that loaded it.
 type Function uintptr
 
-// Load finds a kernel in a cubin or in PTX, and loads it fully, so that its first
-// launch waits for nothing. Load itself waits for every resident kernel. The
-// module stays for the life of the context.
-func (c Context) Load(image []byte, name string) (Function, error) {
+// Module is a loaded image. It stays for the life of the context.
+type Module uintptr
+
+// Load takes a cubin or PTX. It waits for every resident kernel.
+func (c Context) Load(image []byte) (Module, error) {
 	// The driver takes no length and expects an aligned image, which embedded data is not.
-	cImage, cName := C.CString(string(image)), C.CString(name)
+	cImage := C.CString(string(image))
 	defer C.free(unsafe.Pointer(cImage))
+	return value[Module](C.dfcu_load(c.handle, unsafe.Pointer(cImage)))
+}
+
+// Function finds a kernel and loads it fully, so that its first launch waits for nothing.
+func (c Context) Function(m Module, name string) (Function, error) {
+	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
-	f, err := value[Function](C.dfcu_load(c.handle, unsafe.Pointer(cImage), cName))
+	f, err := value[Function](C.dfcu_function(c.handle, C.CUmodule(m), cName))
 	if err != nil {
 		return 0, fmt.Errorf("loading kernel %s: %w", name, err)
 	}

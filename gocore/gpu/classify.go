@@ -12,6 +12,7 @@ import (
 func (t *Team) Classify(c *call.Call) error {
 	context := t.engine.Context
 	in, out := context.Inspect(cuda.Ptr(uintptr(c.Input)), cuda.Ptr(uintptr(c.Output)))
+	c.Allocation = in.ID
 	if c.Memory == call.Auto {
 		c.Memory = call.Host
 		if in.Kind >= cuda.OnDevice || out.Kind >= cuda.OnDevice {

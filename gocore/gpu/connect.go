@@ -13,18 +13,23 @@ import (
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/rendezvous"
+	"dfccl/gocore/share"
 	"dfccl/gocore/shm"
 )
 
-// Options are a team's settings. All but Fatality must be the same on every rank.
+// Options are a team's settings. All but the functions must be the same on every rank.
 type Options struct {
 	Lanes   int
 	Compact bool
+	// OneGPU is set if all ranks share one.
+	OneGPU bool
 	// ThroughHost keeps the arenas in host memory even if the GPUs can reach each other.
 	ThroughHost bool
 	// Fatality ends the process, when a stream waits for an operation that has failed. If it
 	// is nil, the stream goes on.
 	Fatality func(error)
+	// Sharing is called once if the ranks can reach each other's memory.
+	Sharing func() share.Options
 }
 
 // errNoPath marks a way of sharing arenas that some rank cannot use. All ranks learn of it together.
@@ -36,7 +41,7 @@ func (e *Engine) Connect(
 ) (*Team, error) {
 	t := &Team{
 		engine: e, table: table, fatality: options.Fatality,
-		layout: newLayout(table.Rank, table.Size, options.Lanes, options.Compact),
+		layout: newLayout(table.Rank, table.Size, options),
 	}
 	table.Region.Hold()
 	t.undo = append(t.undo, func() error { table.Region.Release(); return nil })
@@ -50,7 +55,10 @@ func (e *Engine) Connect(
 	}
 	if errors.Is(err, errNoPath) {
 		t.detour = err.Error()
+		t.layout.Machine.Direct, t.layout.Machine.OneMemory = false, false
 		err = c.shareHostMemory()
+	} else if err == nil {
+		t.shares = share.Open(options.Sharing(), e.Context, e.whenQuiet)
 	}
 
 	e.mu.Lock()

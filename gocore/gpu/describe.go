@@ -4,9 +4,11 @@ import (
 	"unsafe"
 
 	"dfccl/gocore/arena"
+	"dfccl/gocore/cuda"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/task"
 )
 
 // describe translates an entry that has its slot for the kernel.
@@ -14,12 +16,12 @@ func (t *Team) describe(en *entry) {
 	op := &en.op
 	t.describeRoute(op, en.Route)
 	op.Input, op.Output = uint64(uintptr(en.Input)), uint64(uintptr(en.Output))
-	op.Eager, op.Staged, op.Extents = t.describePass(&en.Plan.Eager), t.describePass(&en.Plan.Staged), uint64(en.extents.at)
+	op.First, op.Staged, op.Extents = t.describePass(&en.Plan.Eager), t.describePass(&en.Plan.Staged), uint64(en.extents.at)
 	op.State, op.FirstTag = t.inTable(unsafe.Pointer(en.place())), en.Slot.Tag
 	op.Abandon = t.inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).Abandon))
 	op.Rows = [2]uint64{op.Home + uint64(t.layout.Row(en.Slot.Index)), op.Home + uint64(t.layout.Row(en.Slot.Second))}
 	op.Spoiled, op.Latest = uint64(t.counters)+uint64(t.layout.Spoiled), uint64(t.counters)+uint64(t.layout.Latest)
-	op.Record, op.Lanes, op.Priority = uint32(en.record), uint32(en.Plan.Lanes), int32(en.Priority)
+	op.Record, op.Lanes, op.Priority = uint32(en.record), uint32(max(en.Plan.Eager.Lanes, en.Plan.Staged.Lanes)), int32(en.Priority)
 	kind, reduction, _ := elem.Lower(en.Type, en.Reduction)
 	op.Type, op.Reduction, op.Flags = uint32(kind), uint32(reduction), 0
 	if en.Captured {
@@ -39,6 +41,43 @@ func (t *Team) describe(en *entry) {
 	if max(en.InputBytes, en.OutputBytes) >= streamingBytes {
 		op.Flags |= abi.FlagStreaming
 	}
+	if t.layout.Machine.OneMemory {
+		op.Flags |= abi.FlagOneGPU
+	}
+	if en.Plan.Direct.Program != nil && t.lend(en) {
+		op.First, op.Lanes = t.describePass(&en.Plan.Direct), uint32(en.Plan.Direct.Lanes)
+		op.Flags |= abi.FlagDirect
+		if en.Kind == plan.Send {
+			op.Lanes = 1 // Its receiver is sure to agree, and it only waits.
+		}
+	}
+}
+
+// lend reports whether an entry can offer its direct pass. A graph cannot, since its
+// replays would outlast the mappings.
+func (t *Team) lend(en *entry) bool {
+	if en.Captured || en.Overlaps() && !en.Kind.DirectInPlace() {
+		return false
+	}
+	t.shares.Expect()
+	clear(en.op.Inputs[:])
+	route := en.Route
+	seats := en.Kind.Readers(int(route.Seat), int(route.Seats), int(en.Root))
+	if seats == 0 {
+		return true
+	}
+	var ranks uint64
+	for seat := range task.Ranks(seats).All() {
+		ranks |= 1 << route.Rank(seat)
+	}
+	if en.loan = t.shares.Offer(en.Allocation, ranks); en.loan == nil {
+		return false
+	}
+	for seat := range task.Ranks(seats).All() {
+		en.op.Inputs[seat] = en.loan.Address(route.Rank(seat), cuda.Ptr(en.op.Input))
+	}
+	t.direct.Add(1)
+	return true
 }
 
 func (t *Team) describeRoute(op *abi.Op, r *arena.Route) {
@@ -58,7 +97,7 @@ func (t *Team) describePass(p *plan.Pass) abi.Pass {
 	}
 	return abi.Pass{
 		Program: uint64(t.programs) + uint64(p.Program.Offset), ProgramBytes: uint32(p.Program.Bytes),
-		Piece: p.Piece, Total: p.Total, Chunk: p.Chunk, Rounds: p.Rounds,
+		Piece: p.Piece, Total: p.Total, Chunk: p.Chunk, Rounds: p.Rounds, Lanes: uint32(p.Lanes),
 	}
 }
 

@@ -7,5 +7,5 @@
 // the daemon that it starts only adds overlap.
 //
 // The package imports abi, arena, call, cuda, elem, fault, match, plan, rendezvous,
-// shm, task and timeline.
+// share, shm, task and timeline.
 package gpu

@@ -17,15 +17,15 @@ type Engine struct {
 	Context cuda.Context
 	Device  cuda.Device
 
-	kernel    cuda.Function
-	overlaps  bool
-	daemon    cuda.Stream
-	setUp     cuda.Stream
-	standIn   cuda.Stream // Does the waiting for streams that may not.
-	scheduler cuda.Ptr
-	mailbox   *abi.Mailbox
-	mailboxAt cuda.Ptr
-	bell      shm.Bell // Wakes the watcher.
+	kernel, batchKernel cuda.Function
+	overlaps            bool
+	daemon              cuda.Stream
+	setUp               cuda.Stream
+	standIn             cuda.Stream // Does the waiting for streams that may not.
+	scheduler           cuda.Ptr
+	mailbox             *abi.Mailbox
+	mailboxAt           cuda.Ptr
+	bell                shm.Bell // Wakes the watcher.
 
 	// quiet is shared by every submission and wait, and exclusive to the calls that free memory.
 	quiet   sync.RWMutex
@@ -83,7 +83,14 @@ func (e *Engine) load() error {
 		return err
 	}
 	e.overlaps = overlaps
-	if e.kernel, err = e.Context.Load(image, "dfccl_daemon"); err != nil {
+	module, err := e.Context.Load(image)
+	if err != nil {
+		return err
+	}
+	if e.kernel, err = e.Context.Function(module, "dfccl_daemon"); err != nil {
+		return err
+	}
+	if e.batchKernel, err = e.Context.Function(module, "dfccl_batch"); err != nil {
 		return err
 	}
 	for _, stream := range []*cuda.Stream{&e.daemon, &e.setUp, &e.standIn} {

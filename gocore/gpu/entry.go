@@ -4,6 +4,7 @@ import (
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/match"
+	"dfccl/gocore/share"
 	"dfccl/gocore/task"
 	"dfccl/gocore/timeline"
 )
@@ -11,13 +12,17 @@ import (
 // entry is the host's side of a record.
 type entry struct {
 	task.Task
-	team     *Team
-	work     *Work // Nil for a blocking call.
-	op       abi.Op
-	extents  extentTable
-	graph    *cuda.GraphLife // If captured.
-	streams  task.Streams
-	spinners []task.Stream // The streams that have a kernel waiting for it.
+	team    *Team
+	work    *Work // Nil for a blocking call.
+	op      abi.Op
+	extents extentTable
+	loan    *share.Loan // Of its input.
+	// lead holds the count of a blocking batch, and is not reused while it has followers, itself included.
+	lead      *entry
+	followers int
+	graph     *cuda.GraphLife // If captured.
+	streams   task.Streams
+	spinners  []task.Stream // The streams that have a kernel waiting for it.
 	// after is the place of the operation that it is held behind, or nil.
 	after        *match.Place
 	afterTag     uint64
@@ -79,5 +84,14 @@ func (e *Engine) recycle(en *entry) {
 	e.extents.put(en.extents)
 	e.spinners.dismiss(en)
 	en.team, en.work, en.graph, en.extents, en.streams = nil, nil, nil, extentTable{}, task.Streams{}
-	e.spare = append(e.spare, en)
+	en.loan.Return()
+	lead := en.lead
+	if en.loan, en.lead = nil, nil; lead != en {
+		e.spare = append(e.spare, en)
+	}
+	if lead != nil {
+		if lead.followers--; lead.followers == 0 {
+			e.spare = append(e.spare, lead)
+		}
+	}
 }

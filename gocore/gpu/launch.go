@@ -22,26 +22,48 @@ func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
 			return err
 		}
 	}
-	if l.Op.Eager.Program == 0 {
-		return e.launch(l, abi.RolePost, 1, narrowThreads, stream)
+	return e.launch(l, abi.RolePost, 1, threadsToPost(&l.Op), stream)
+}
+
+// launchBatch starts operations side by side.
+func (e *Engine) launchBatch(b *abi.Batch, role uint32, stream cuda.Stream) error {
+	b.Scheduler, b.Mailbox, b.Role = uint64(e.scheduler), uint64(e.mailboxAt), role
+	var blocks uint32
+	var threads int
+	for i := range b.Count {
+		if op := &b.Ops[i]; role == abi.RolePost {
+			blocks, threads = blocks+1, max(threads, threadsToPost(op))
+		} else {
+			blocks, threads = blocks+op.Lanes, max(threads, threadsFor(op))
+		}
+		b.Ends[i] = blocks
 	}
-	return e.launch(l, abi.RolePost, 1, threadsFor(&l.Op), stream)
+	return e.Context.Launch(e.batchKernel, int(blocks), threads, stream, unsafe.Pointer(b), e.overlaps)
+}
+
+func isEager(op *abi.Op) bool { return op.First.Program != 0 && op.Flags&abi.FlagDirect == 0 }
+
+func threadsToPost(op *abi.Op) int {
+	if !isEager(op) {
+		return narrowThreads
+	}
+	return threadsFor(op)
 }
 
 // threadsFor gives a small operation no more warps than it has rows for, since idle ones
 // still take issue slots.
 func threadsFor(op *abi.Op) int {
-	if op.Eager.Program == 0 {
+	if !isEager(op) {
 		return abi.Threads
 	}
-	rows := int(op.Eager.Chunk/plan.Row) * int(max(1, op.Route.Seats-1))
+	rows := int(op.First.Chunk/plan.Row) * int(max(1, op.Route.Seats-1))
 	return min(max(narrowThreads, 32*rows), abi.Threads)
 }
 
 // launchBlocking holds a stream until the operation has ended. Behind a gate, a
 // large operation waits on one block and then runs on all.
 func (e *Engine) launchBlocking(l *abi.Launch, gate, role, volume uint64, stream cuda.Stream) error {
-	if volume >= gateVolume {
+	if volume >= gateVolume && l.Op.Lanes > 1 {
 		if err := e.launch(l, gate, 1, narrowThreads, stream); err != nil {
 			return err
 		}

@@ -23,16 +23,24 @@ func Lanes(sms, sharers int) int {
 }
 
 // newLayout sizes the arena. A compact one, for ranks that all have a communicator already,
-// takes 8 MiB with 8 ranks.
-func newLayout(rank, size, lanes int, compact bool) *arena.Layout {
-	inboxes, stage, pairStage := uint64(16<<20), uint64(12<<20), uint64(8<<20)
-	if compact {
-		inboxes, stage, pairStage = 2<<20, 2<<20, 1<<20
+// takes 8 MiB with up to 8 ranks.
+func newLayout(rank, size int, options Options) *arena.Layout {
+	if !options.Compact {
+		return layoutWith(rank, size, options, 16<<20, 12<<20, 8<<20)
 	}
+	const whole, inboxes, slack = 8 << 20, 2 << 20, 128 << 10
+	fixed := layoutWith(rank, size, options, inboxes, 0, 0)
+	left := max(whole-slack-int64(fixed.Bytes-fixed.Machine.Collective.Stage-fixed.Machine.Pair.Stage), 2<<20)
+	return layoutWith(rank, size, options, inboxes, uint64(left*3/4), uint64(left/4))
+}
+
+func layoutWith(rank, size int, options Options, inboxes, stage, pairStage uint64) *arena.Layout {
 	return arena.New(plan.Machine{
 		Collective: plan.Room{Inbox: max(8<<10, inboxes/uint64(size*arena.Credits)), Stage: stage},
 		Pair:       plan.Room{Inbox: 8 << 10, Stage: pairStage},
-		Lanes:      lanes,
+		Lanes:      options.Lanes,
+		Direct:     true,
+		OneMemory:  options.OneGPU,
 		Packets:    true,
 		Sweep:      128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
 		OneHop:     256 << 10,

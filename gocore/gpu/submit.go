@@ -24,28 +24,11 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 	e := t.engine
 	e.quiet.RLock()
 	defer e.quiet.RUnlock()
-	en, spins, err := t.reserve(op, w == nil)
-	if err != nil {
-		return err
-	}
-	orders := w == nil && !spins
-	if orders {
-		w = &Work{team: t}
-	}
-	en.work = w
 	var l abi.Launch
-	if err = t.enroll(en); err == nil {
-		op.Slot, op.Number = en.Slot, en.Number
-		err = t.publish(en, &l)
-	}
-	if err != nil {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.recycle(en)
+	blocking := w == nil
+	en, w, err := t.enter(op, w, nil, &l.Op)
+	if err != nil || op.Stream == call.NoStream {
 		return err
-	}
-	if op.Stream == call.NoStream {
-		return nil
 	}
 	stream := cuda.Stream(op.Stream)
 	if w != nil {
@@ -54,23 +37,55 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 		err = e.launchBlocking(&l, abi.RoleRunGate, abi.RoleRun, op.Plan.Volume, stream)
 	}
 	if err != nil {
-		// Peers may have matched it already, so it cannot be taken back.
-		err = t.table.Fail(fault.New(fault.System, "%s could not start %s: %v", t.table.Who(t.table.Rank), op.Kind, err))
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if !op.Captured {
-			e.retire(en, err)
-		}
-		return err
+		return t.notLaunched(en, err)
 	}
-	if orders {
-		return w.order(stream)
+	if blocking && w != nil {
+		return w.orderOrGiveUp(stream)
 	}
 	return nil
 }
 
+// enter makes an operation pending, and copies it to `to` for its launch. A blocking one, which
+// comes with no work, gets one if a single launch cannot both start it and wait.
+func (t *Team) enter(op *task.Task, w *Work, batch *leader, to *abi.Op) (*entry, *Work, error) {
+	if op.InOrder {
+		t.joining.Lock()
+		defer t.joining.Unlock()
+	}
+	en, spins, err := t.reserve(op, w == nil, batch)
+	if err != nil {
+		return nil, nil, err
+	}
+	if w == nil && !spins {
+		w = &Work{team: t}
+	}
+	en.work = w
+	if err = t.enroll(en); err == nil {
+		op.Slot, op.Number = en.Slot, en.Number
+		err = t.publish(en, to)
+	}
+	if err != nil {
+		t.engine.mu.Lock()
+		defer t.engine.mu.Unlock()
+		t.engine.recycle(en)
+		return nil, nil, err
+	}
+	return en, w, nil
+}
+
+// notLaunched fails the communicator, since peers may have matched the entry already.
+func (t *Team) notLaunched(en *entry, cause error) error {
+	err := t.table.Fail(fault.New(fault.System, "%s could not start %s: %v", t.table.Who(t.table.Rank), en.Kind, cause))
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	if !en.Captured {
+		t.engine.retire(en, err)
+	}
+	return err
+}
+
 // reserve takes a record and, for a blocking call, says whether one launch can both start it and wait.
-func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ error) {
+func (t *Team) reserve(op *task.Task, blocking bool, batch *leader) (_ *entry, spins bool, _ error) {
 	e := t.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -91,7 +106,11 @@ func (t *Team) reserve(op *task.Task, blocking bool) (_ *entry, spins bool, _ er
 	e.spare = e.spare[:len(e.spare)-1]
 	en.Task, en.team, en.streams.On = *op, t, e.Identify(op.Stream)
 	t.follow(en)
-	return en, blocking && en.after == nil && !en.firstInGraph && t.admit(en, en.streams.On), nil
+	spins = blocking && en.after == nil && !en.firstInGraph && t.admit(en, en.streams.On)
+	if spins && batch != nil {
+		batch.add(en)
+	}
+	return en, spins, nil
 }
 
 // enroll gets a reserved entry all else that it needs. Joining comes last, as only it cannot be undone.
@@ -115,9 +134,9 @@ func (t *Team) enroll(en *entry) (err error) {
 	return nil
 }
 
-// publish makes an entry pending, and copies its operation to l. One with no stream
+// publish makes an entry pending, and copies its operation. One with no stream
 // goes on the submission queue.
-func (t *Team) publish(en *entry, l *abi.Launch) error {
+func (t *Team) publish(en *entry, to *abi.Op) error {
 	e := t.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -134,7 +153,7 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 	}
 	e.ticket += 2
 	en.op.Ticket, en.streams.Ticket, en.at = e.ticket, e.ticket, len(e.pending)
-	l.Op = en.op
+	*to = en.op
 	e.pending = append(e.pending, en)
 	t.pending++
 	if en.work != nil {
@@ -154,6 +173,6 @@ func (t *Team) publish(en *entry, l *abi.Launch) error {
 	next := e.mailbox.Submitted
 	e.mailbox.Submissions[next%abi.Records] = en.op
 	atomic.StoreUint32(&e.mailbox.Submitted, next+1)
-	e.rouseDaemon(en.Plan.Lanes)
+	e.rouseDaemon(int(en.op.Lanes))
 	return nil
 }

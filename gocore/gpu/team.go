@@ -2,11 +2,14 @@ package gpu
 
 import (
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"dfccl/gocore/arena"
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/match"
+	"dfccl/gocore/share"
 	"dfccl/gocore/task"
 )
 
@@ -17,10 +20,15 @@ type Team struct {
 	layout   *arena.Layout
 	fatality func(error) // Options.Fatality.
 	detour   string
+	shares   *share.Group // Nil with a detour.
 
 	arenas, counters, programs, tableAt cuda.Ptr
 	stride                              uint64
 	undo                                []func() error // Frees the arenas and the table, last first.
+
+	direct atomic.Uint64
+	// joining keeps in-order operations in the order of their numbers.
+	joining sync.Mutex
 
 	// The rest is under the engine's lock.
 	last, lastCaptured *entry
@@ -44,6 +52,9 @@ func (t *Team) Layout() *arena.Layout { return t.layout }
 
 // Detour returns why the arenas are in host memory, or "" if they are on the GPUs.
 func (t *Team) Detour() string { return t.detour }
+
+// Direct counts the operations that offered their input to be read in place.
+func (t *Team) Direct() uint64 { return t.direct.Load() }
 
 func (t *Team) arena() cuda.Ptr { return t.arenas + cuda.Ptr(uint64(t.table.Rank)*t.stride) }
 
@@ -114,7 +125,10 @@ func (t *Team) Close(cause error) error {
 	}
 	t.closed = true
 	e.mu.Unlock()
-	e.Collect()
+	e.whenQuiet(e.collect)
+	if t.shares != nil {
+		t.shares.Close()
+	}
 	return err
 }
 
@@ -153,25 +167,37 @@ func (t *Team) holdsBuffers() bool {
 	return slices.ContainsFunc(t.engine.pending, func(en *entry) bool { return en.team == t && !en.Captured })
 }
 
-// Collect frees the closed teams, if no operation is pending on the context and no
-// graph holds one. Freeing waits for resident kernels and blocks launches meanwhile,
-// so at any other time it could hold up a peer.
-func (e *Engine) Collect() {
-	if !e.quiet.TryLock() {
-		return
+// whenQuiet makes calls that wait for resident kernels, if no operation is pending on the
+// context and no graph holds one. They block launches meanwhile, so at any other time
+// they could hold up a peer.
+func (e *Engine) whenQuiet(calls func()) bool {
+	e.mu.Lock()
+	e.reap()
+	idle := len(e.pending) == 0
+	e.mu.Unlock()
+	if !idle || !e.quiet.TryLock() {
+		return false
 	}
 	defer e.quiet.Unlock()
 	e.mu.Lock()
-	e.reap()
-	var closed []*Team
-	if len(e.pending) == 0 {
-		e.teams = slices.DeleteFunc(e.teams, func(t *Team) bool {
-			if t.closed {
-				closed = append(closed, t)
-			}
-			return t.closed
-		})
+	idle = len(e.pending) == 0
+	e.mu.Unlock()
+	if idle {
+		calls()
 	}
+	return idle
+}
+
+// collect frees the closed teams. The context is quiet.
+func (e *Engine) collect() {
+	e.mu.Lock()
+	var closed []*Team
+	e.teams = slices.DeleteFunc(e.teams, func(t *Team) bool {
+		if t.closed {
+			closed = append(closed, t)
+		}
+		return t.closed
+	})
 	e.mu.Unlock()
 	// A block may still be looking at the last operation. The first two steps wait for it,
 	// and unlike a device sync they spoil no capture. If one fails, the rest stays mapped.

@@ -142,7 +142,7 @@ func (e *Engine) demand() (blocks int, unattended bool) {
 		}
 		if blocks < plan.MaxLanes && en.movable() {
 			en.Entry.Mark(timeline.Resumed)
-			blocks += en.Plan.Lanes
+			blocks += int(en.op.Lanes)
 		}
 	}
 	return min(blocks, most), unattended

@@ -36,6 +36,16 @@ func (w *Work) Order(stream cuda.Stream) error {
 	return w.order(stream)
 }
 
+// orderOrGiveUp is for a blocking call, whose caller takes the buffers back on hearing of a failure.
+func (w *Work) orderOrGiveUp(stream cuda.Stream) error {
+	err := w.order(stream)
+	if t := w.team; err != nil && !w.Ended() {
+		t.Abort(t.table.Fail(err))
+		t.LetGo()
+	}
+	return err
+}
+
 func (w *Work) order(stream cuda.Stream) error {
 	t, e := w.team, w.team.engine
 	_, capturing, err := e.Context.Capture(stream)
@@ -97,7 +107,7 @@ func (w *Work) Wait(interrupt call.Interrupt) error {
 		captured, stopped, now := w.entry.Captured, t.stopped, time.Now()
 		w.entry.Entry.Mark(timeline.ThreadWaits)
 		if w.entry.movable() {
-			e.rouseDaemon(w.entry.Plan.Lanes)
+			e.rouseDaemon(int(w.entry.op.Lanes))
 		}
 		if now.Sub(began) >= awake {
 			w.entry.Blocked = unix.Gettid()

@@ -40,6 +40,7 @@ type Team struct {
 	waiters     atomic.Int32
 	preemptions atomic.Uint64
 	progress    sync.WaitGroup
+	joining     sync.Mutex // Keeps in-order jobs in the order of their numbers.
 
 	mu       sync.Mutex
 	wake     chan struct{} // For the progress goroutine. Closed by stop.
@@ -106,6 +107,10 @@ func (t *Team) Submit(op *task.Task) (*Job, error) {
 }
 
 func (t *Team) start(j *Job, unattended bool) error {
+	if j.task.InOrder {
+		t.joining.Lock()
+		defer t.joining.Unlock()
+	}
 	// Joining may wait for a lock that a frozen peer holds, so it is outside ours.
 	if err := j.task.Join(t.table); err != nil {
 		return err

@@ -190,6 +190,55 @@ func (a author) stagedReduce() *Program {
 	return p
 }
 
+// directMove reads each piece from its sender's input.
+func (a author) directMove() *Program {
+	p := newProgram(1, 0)
+	_, in, receivers, senders := a.transfers(func(from, to int) Operand {
+		piece, _, _ := a.transfer(from, to)
+		return remote(from, piece)
+	})
+	p.copy(0, in)
+	return p.handBack(receivers, senders)
+}
+
+// directReduce is stagedReduce, with each seat's piece read from the others' inputs.
+func (a author) directReduce() *Program {
+	sources := a.sources(input(a.seat), func(peer int) Operand { return remote(peer, a.seat) })
+	if a.kind == ReduceScatter {
+		p := newProgram(1, 0)
+		p.reduce(0, sources, output(0))
+		return p.handBack(a.others(), a.others())
+	}
+	p := newProgram(1, a.seats)
+	p.sync(Wait, 1, 0, a.others())
+	switch {
+	case a.kind == AllReduce:
+		p.reduce(0, sources, stage(a.seat, 0), output(a.seat))
+	case a.seat == a.root:
+		p.reduce(0, sources, output(a.seat))
+	default:
+		p.reduce(0, sources, stage(a.seat, 0))
+	}
+	if a.kind == AllReduce || a.seat == a.root {
+		p.copy(1, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, 0), output(peer) }))
+	}
+	p.sync(Signal, 0, 0, a.others())
+	return p
+}
+
+// direct returns nil if the kind has no direct program. No seat knows where the pieces of
+// another's uneven all-to-all lie.
+func (a author) direct() *Program {
+	switch {
+	case a.seats == 1 || a.seats > MaxDirectSeats || a.kind == AllToAllV:
+		return nil
+	case a.kind.Reduces():
+		return a.directReduce()
+	default:
+		return a.directMove()
+	}
+}
+
 func (a author) programs() (eager, staged *Program) {
 	switch {
 	case a.kind.Reduces():

@@ -10,7 +10,9 @@
 // A Plan gives an operation up to two programs. The eager one pushes data into
 // the peers' inboxes before they have arrived, and is used only if every seat
 // could get a credit for that. Otherwise the staged one runs, once all seats have
-// arrived and it is the operation's turn to use the staging memory.
+// arrived and it is the operation's turn to use the staging memory. An operation too
+// large to be eager may have a direct program, which takes the staged one's place if
+// every input is mapped by the seats that read it. No seat writes another's buffers.
 //
 // The package is pure and imports nothing from the project.
 package plan

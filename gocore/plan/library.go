@@ -2,7 +2,7 @@ package plan
 
 import "unsafe"
 
-type choice struct{ eager, staged *Program }
+type choice struct{ eager, staged, direct *Program }
 
 // Library is every program that one rank of a communicator can need.
 type Library struct {
@@ -32,13 +32,16 @@ func NewLibrary(rank, size int) *Library {
 		}
 		for a.root = 0; a.root < roots; a.root++ {
 			eager, staged := a.programs()
-			l.choices[kind] = append(l.choices[kind], choice{l.keep(eager), l.keep(staged)})
+			l.choices[kind] = append(l.choices[kind], choice{l.keep(eager), l.keep(staged), l.keep(a.direct())})
 		}
 	}
 	return l
 }
 
 func (l *Library) keep(p *Program) *Program {
+	if p == nil {
+		return nil
+	}
 	p.Offset = uint32(len(l.Image))
 	l.Image = append(l.Image, unsafe.Slice((*byte)(unsafe.Pointer(p)), roundUp(uint64(p.Bytes), 8))...)
 	return p

@@ -27,6 +27,10 @@ type Machine struct {
 	OneHop uint64
 	// TwoHops is the largest all-reduce for the two-hop program.
 	TwoHops uint64
+	// Direct is set if seats may be able to read each other's inputs.
+	Direct bool
+	// OneMemory is set if no link lies between the seats.
+	OneMemory bool
 }
 
 // Extent is a piece of a buffer whose pieces differ in size.
@@ -48,20 +52,20 @@ type Pass struct {
 	Piece, Total uint64
 	Chunk        uint32
 	Rounds       uint32
+	Lanes        int
 }
 
 // Plan is one seat's work in one operation.
 type Plan struct {
-	Eager, Staged Pass
-	Lanes         int
-	Volume        uint64 // About how many bytes the busiest seat sends.
-	Extents       []Extent
+	Eager, Staged, Direct Pass
+	Volume                uint64 // About how many bytes the busiest seat sends.
+	Extents               []Extent
 }
 
 // Plan fits the library's programs to a request. Seats that agree on the request
 // get plans that fit together. ok is false if the request needs more than MaxRounds.
 func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
-	*p = Plan{Lanes: 1, Extents: r.Extents}
+	*p = Plan{Extents: r.Extents}
 	if r.Kind == AllToAllV {
 		r.Bytes = max(1, slices.MaxFunc(r.Extents, func(a, b Extent) int { return int(a.Bytes - b.Bytes) }).Bytes)
 	}
@@ -73,7 +77,7 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 		return ok
 	}
 	if r.Bytes == 0 || r.Kind == Barrier {
-		p.Eager = Pass{Program: l.nothing, Rounds: 1}
+		p.Eager = Pass{Program: l.nothing, Rounds: 1, Lanes: 1}
 		return true
 	}
 	room, peers := m.Collective, uint64(max(1, l.size-1))
@@ -84,31 +88,56 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	p.Staged.cut(c.staged, r.Bytes)
 	p.Volume = p.Staged.Piece * peers
 
+	var lanes int
 	switch {
 	case (r.Bytes*peers <= m.OneHop || peers == 1) && p.Eager.cut(c.eager, r.Bytes).fits(m, room):
-		p.Lanes = m.lanes(p.Eager.Piece, peers)
+		lanes = m.lanes(p.Eager.Piece, peers)
 	case r.Kind == AllReduce && m.Packets && r.Bytes <= m.TwoHops && p.Eager.cut(l.twoHops, r.Bytes).fits(m, room):
-		p.Lanes = m.lanes(p.Eager.Piece, peers)
+		lanes = m.lanes(p.Eager.Piece, peers)
 	default:
-		p.Eager, p.Lanes = Pass{}, m.lanes(p.Staged.Piece, peers)
+		p.Eager, lanes = Pass{}, m.lanes(p.Staged.Piece, peers)
 	}
 	if r.Kind == AllToAllV {
-		p.Lanes = m.Lanes // No seat knows the others' sizes.
+		lanes = m.Lanes // No seat knows the others' sizes.
 	}
 
-	lanes := uint64(p.Lanes)
 	if p.Eager.Program != nil {
-		p.Eager.Chunk, p.Eager.Rounds = uint32(roundUp(divUp(p.Eager.Piece, lanes), Row)), 1
+		p.Eager.deal(lanes, math.MaxUint32)
+	} else if c.direct != nil && m.Direct && (r.Kind != Broadcast || m.OneMemory || peers == 1) {
+		// Over links, every reader of a broadcast would load the root's.
+		chunk := m.Sweep * directSweeps / peers
+		if p.Direct.cut(c.direct, r.Bytes); c.direct.Slices > 0 {
+			chunk = min(room.Stage/uint64(2*lanes), m.Sweep*2/peers, m.Sweep)
+		}
+		p.Direct.deal(lanes, chunk)
+	}
+	if r.Kind.Paired() {
+		lanes = min(lanes, max(1, m.Lanes/2)) // A rank often sends and receives at once.
 	}
 	cells := uint64(c.staged.Cells)
-	chunk := max(Row, min(room.Stage/(lanes*2*cells), m.Sweep/max(cells, peers))/Row*Row)
-	rounds := divUp(p.Staged.Piece, lanes*chunk)
-	if r.Kind != AllToAllV {
-		chunk = roundUp(divUp(p.Staged.Piece, lanes*rounds), Row) // Even out the last round.
+	chunk := min(room.Stage/(uint64(lanes)*2*cells), m.Sweep/max(cells, peers))
+	p.Staged.deal(lanes, chunk)
+	if r.Kind == AllToAllV {
+		p.Staged.Chunk = uint32(wholeRows(chunk)) // The seats must agree on it.
 	}
-	p.Staged.Chunk, p.Staged.Rounds = uint32(chunk), uint32(rounds)
-	return rounds <= MaxRounds
+	return max(p.Staged.Rounds, p.Direct.Rounds) <= MaxRounds
 }
+
+// directSweeps is how many sweeps a lane that stages nothing reads before a more urgent
+// operation gets its chance.
+const directSweeps = 16
+
+// Lanes returns the most lanes of any pass.
+func (p *Plan) Lanes() int { return max(p.Eager.Lanes, p.Staged.Lanes, p.Direct.Lanes) }
+
+// deal shares a piece among lanes, in the fewest rounds of equal chunks of at most a given size.
+func (p *Pass) deal(lanes int, most uint64) {
+	rounds := divUp(p.Piece, uint64(lanes)*wholeRows(most))
+	p.Lanes, p.Rounds = lanes, uint32(min(rounds, math.MaxUint32))
+	p.Chunk = uint32(roundUp(divUp(p.Piece, uint64(lanes)*rounds), Row))
+}
+
+func wholeRows(bytes uint64) uint64 { return max(Row, bytes/Row*Row) }
 
 // lanes returns how many lanes should share the sending of one piece to each
 // peer. A second lane costs about as much as moving a few rows per warp.
@@ -137,7 +166,7 @@ func (p *Pass) fits(m *Machine, room Room) bool {
 	return need <= room.Inbox
 }
 
-// Span returns where, in the input or the output, the part of operand o lies
+// Span returns where, in an input or the output, the part of operand o lies
 // that starts at byte at of its piece and fits in a chunk.
 func (p *Plan) Span(pass *Pass, o Operand, at uint64) (offset, bytes uint64) {
 	piece := Extent{uint64(o.Index) * pass.Piece, pass.Piece}

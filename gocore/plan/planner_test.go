@@ -10,6 +10,7 @@ func roomy(lanes int) *Machine {
 	room := Room{Inbox: 64 << 10, Stage: 8 << 20}
 	return &Machine{
 		Collective: room, Pair: room, Lanes: lanes, Packets: true, Sweep: 64 << 10, OneHop: 16 << 10, TwoHops: 64 << 10,
+		Direct: true, OneMemory: true,
 	}
 }
 
@@ -22,17 +23,17 @@ func TestChunksTileTheBuffer(t *testing.T) {
 			r := Request{Kind: Kind(random.IntN(int(AllToAllV))), Bytes: 1 + random.Uint64N(1<<random.IntN(20))}
 			m := roomy(1 + random.IntN(MaxLanes))
 			var p Plan
-			if !library.Plan(m, r, &p) || p.Lanes < 1 || p.Lanes > m.Lanes {
-				t.Fatalf("%+v on %d ranks has %d of %d lanes", r, size, p.Lanes, m.Lanes)
+			if !library.Plan(m, r, &p) || p.Lanes() < 1 || p.Lanes() > m.Lanes {
+				t.Fatalf("%+v on %d ranks has %d of %d lanes", r, size, p.Lanes(), m.Lanes)
 			}
 			in, out := r.Kind.Pieces(size, true)
-			for _, pass := range []*Pass{&p.Eager, &p.Staged} {
+			for _, pass := range []*Pass{&p.Eager, &p.Staged, &p.Direct} {
 				if pass.Program == nil {
 					continue
 				}
 				var done uint64
 				for piece := range max(in, out, int(pass.Program.Slices)) {
-					for chunk := range uint64(pass.Rounds) * uint64(p.Lanes) {
+					for chunk := range uint64(pass.Rounds) * uint64(pass.Lanes) {
 						offset, bytes := p.Span(pass, input(piece), chunk*uint64(pass.Chunk))
 						if bytes > 0 && offset != done {
 							t.Fatalf("%+v on %d ranks: a chunk starts at %d, after one that ends at %d", r, size, offset, done)

@@ -13,6 +13,8 @@ const (
 	MaxSteps        = 6
 	MaxStepOperands = 2 * MaxSeats
 	MaxOperands     = 6 * MaxSeats
+	// MaxDirectSeats bounds an operation whose seats read each other's inputs.
+	MaxDirectSeats = 8
 	// Row is what a warp moves at once. Chunks, and the pieces that an
 	// algorithm cuts for itself, are multiples of it.
 	Row = 512
@@ -32,12 +34,14 @@ const (
 	// Inbox is, as a target, a cell of this seat's buffer at another seat; as a
 	// source, a cell of that seat's buffer here.
 	Inbox
+	// Remote is a piece of another seat's input.
+	Remote
 )
 
 // Operand is a source or a target of a step.
 type Operand struct {
 	Space Space
-	Seat  uint8 // For Stage and Inbox.
+	Seat  uint8 // For Stage, Inbox and Remote.
 	Index uint8 // The piece or the cell.
 	// Use repeats the step's Lag, plus UseTarget for a target, so that a kernel can
 	// locate all of a program's operands at once.
@@ -72,7 +76,8 @@ type Step struct {
 	Lag    uint8
 	Extra  int8
 	Count  uint8 // Operands[First:First+Count] are the step's.
-	First  uint32
+	First  uint16
+	Once   uint16 // 1 if the step skips all but its last round.
 	Peers  uint64 // A bit per seat.
 }
 
@@ -95,7 +100,7 @@ type Program struct {
 // step's last, and whether the step runs at all.
 func (s *Step) Round(iteration, rounds uint32) (round uint32, last, runs bool) {
 	r, end := int64(iteration)-int64(s.Lag), int64(rounds)+int64(s.Extra)
-	return uint32(r), r == end-1, r >= 0 && r < end
+	return uint32(r), r == end-1, r >= 0 && r < end && (s.Once == 0 || r == end-1)
 }
 
 // Seats yields the step's peers.
@@ -109,7 +114,7 @@ func (s *Step) Seats() iter.Seq[int] {
 
 // OperandsOf returns the operands of s, which is one of p's steps.
 func (p *Program) OperandsOf(s *Step) []Operand {
-	return p.Operands[s.First : s.First+uint32(s.Count)]
+	return p.Operands[s.First : s.First+uint16(s.Count)]
 }
 
 const programHead = uint16(unsafe.Offsetof(Program{}.Operands))
@@ -120,7 +125,7 @@ func newProgram(cells, slices int) *Program {
 
 func (p *Program) add(s Step, operands []Operand) {
 	const each = uint16(unsafe.Sizeof(Operand{}))
-	s.First, s.Count = p.OperandCount, uint8(len(operands))
+	s.First, s.Count = uint16(p.OperandCount), uint8(len(operands))
 	copy(p.OperandsOf(&s), operands)
 	p.OperandCount += uint32(len(operands))
 	p.Bytes += each * uint16(len(operands))
@@ -154,6 +159,18 @@ func (p *Program) sync(action Action, lag uint8, extra int8, peers uint64) {
 	}
 }
 
+// handBack ends a direct program: a seat says when it has read the last of its senders'
+// inputs, and keeps its own until its receivers have.
+func (p *Program) handBack(receivers, senders uint64) *Program {
+	first := p.Length
+	p.sync(Signal, 0, 0, senders)
+	p.sync(Wait, 0, 0, receivers)
+	for i := first; i < p.Length; i++ {
+		p.Steps[i].Once = 1
+	}
+	return p
+}
+
 // push adds the early step, which copies into the peers' inboxes.
 func (p *Program) push(pairs []Operand) {
 	p.copy(0, pairs)
@@ -164,6 +181,9 @@ func input(piece int) Operand  { return Operand{Space: Input, Index: uint8(piece
 func output(piece int) Operand { return Operand{Space: Output, Index: uint8(piece)} }
 func stage(seat, cell int) Operand {
 	return Operand{Space: Stage, Seat: uint8(seat), Index: uint8(cell)}
+}
+func remote(seat, piece int) Operand {
+	return Operand{Space: Remote, Seat: uint8(seat), Index: uint8(piece)}
 }
 func inbox(seat, cell int) Operand {
 	return Operand{Space: Inbox, Seat: uint8(seat), Index: uint8(cell)}

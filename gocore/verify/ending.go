@@ -69,7 +69,7 @@ func (s *seat) checkResult() *Flaw {
 
 // checkPackets: a packet that nobody waits for could land after its credit's next use.
 func (m *model) checkPackets() *Flaw {
-	if !m.eager || !m.op.Packets {
+	if m.way != Eager || !m.op.Packets {
 		return nil
 	}
 	for i := range m.shared {
@@ -97,6 +97,18 @@ func (m *model) checkTurn() *Flaw {
 		covers := func(s seat) bool { return m.op.holdsStaging(s.seat) && s.clock[i] >= last.time }
 		if !m.op.holdsStaging(i) && !slices.ContainsFunc(m.seats, covers) {
 			return last.position().flaw("may still use the staging or wait when the turn is over")
+		}
+	}
+	return nil
+}
+
+// checkInputs: a seat's program may change its input as soon as the seat has ended.
+func (m *model) checkInputs() *Flaw {
+	for i := range m.seats {
+		for owner, read := range m.seats[i].lastRead {
+			if read.time != 0 && m.seats[owner].clock[i] < read.time {
+				return read.position().flaw("may still read the input of seat %d when that has ended", owner)
+			}
 		}
 	}
 	return nil

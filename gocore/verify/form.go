@@ -8,10 +8,10 @@ import (
 
 // checkForm applies the rules that need no run. A pass that keeps them can be run
 // without indexing out of range.
-func checkForm(op *Operation, eager bool, seat int) *Flaw {
+func checkForm(op *Operation, way Way, seat int) *Flaw {
 	at, mine, first := position{seat, -1, -1}, &op.Plans[seat], &op.Plans[0]
-	pass, agreed := passOf(mine, eager), passOf(first, eager)
-	p, uneven := pass.Program, op.Kind == plan.AllToAllV
+	pass, agreed := passOf(mine, way), passOf(first, way)
+	p, uneven, eager := pass.Program, op.Kind == plan.AllToAllV, way == Eager
 	switch {
 	case p == nil:
 		return at.flaw("has no program, and may need one")
@@ -19,15 +19,15 @@ func checkForm(op *Operation, eager bool, seat int) *Flaw {
 		return at.flaw("has %d steps, of which %d are early", p.Length, p.Early)
 	case p.Early > 0 && p.Steps[0].Action != plan.Copy:
 		return at.flaw("has an early step that is not a copy")
-	case mine.Lanes < 1 || mine.Lanes > plan.MaxLanes || uint64(mine.Lanes)*uint64(pass.Chunk) > math.MaxUint32:
-		return at.flaw("has %d lanes with chunks of %d bytes", mine.Lanes, pass.Chunk)
+	case pass.Lanes < 1 || pass.Lanes > plan.MaxLanes || uint64(pass.Lanes)*uint64(pass.Chunk) > math.MaxUint32:
+		return at.flaw("has %d lanes with chunks of %d bytes", pass.Lanes, pass.Chunk)
 	case pass.Rounds < 1 || pass.Rounds > plan.MaxRounds || eager && (pass.Rounds > 1 || p.Tail > 0):
 		return at.flaw("has %d rounds and %d more iterations", pass.Rounds, p.Tail)
 	case uneven && len(mine.Extents) != 2*len(op.Plans) || !uneven && mine.Extents != nil:
 		return at.flaw("has %d extents", len(mine.Extents))
 	case op.unequalBuffers() && pass.Piece != op.Bytes:
 		return at.flaw("has pieces of %d bytes, where the caller's have %d", pass.Piece, op.Bytes)
-	case mine.Lanes != first.Lanes || p.Cells != agreed.Program.Cells:
+	case pass.Lanes != agreed.Lanes || p.Cells != agreed.Program.Cells:
 		return at.flaw("disagrees with seat 0 on the lanes or the cells")
 	// An inbox is laid out by the byte, whichever lane writes it.
 	case pass.Chunk != agreed.Chunk && (!eager || !uneven):
@@ -36,18 +36,18 @@ func checkForm(op *Operation, eager bool, seat int) *Flaw {
 		return at.flaw("has steps after the early ones, where a buffered send ends")
 	}
 	for at.step = range int(p.Length) {
-		if flaw := checkStep(op, eager, p, at); flaw != nil {
+		if flaw := checkStep(op, way, p, at); flaw != nil {
 			return flaw
 		}
 	}
 	return nil
 }
 
-func checkStep(op *Operation, eager bool, p *plan.Program, at position) *Flaw {
+func checkStep(op *Operation, way Way, p *plan.Program, at position) *Flaw {
 	step, seats := &p.Steps[at.step], len(op.Plans)
 	switch step.Action {
 	case plan.Signal, plan.Wait:
-		if eager {
+		if way == Eager {
 			return at.flaw("signals or waits, which needs a turn")
 		}
 		if step.Peers>>seats != 0 {
@@ -77,24 +77,29 @@ func checkStep(op *Operation, eager bool, p *plan.Program, at position) *Flaw {
 		if o.Use&^plan.UseTarget != step.Lag || (o.Use&plan.UseTarget != 0) != target {
 			return at.flaw("labels operand %d with another lag or direction than its own", i)
 		}
-		if problem := checkOperand(op, eager, p, at, o, target); problem != "" {
+		if problem := checkOperand(op, way, p, at, o, target); problem != "" {
 			return at.flaw("%s (operand %d)", problem, i)
 		}
 	}
 	return nil
 }
 
-func checkOperand(op *Operation, eager bool, p *plan.Program, at position, o plan.Operand, target bool) string {
+func checkOperand(op *Operation, way Way, p *plan.Program, at position, o plan.Operand, target bool) string {
+	eager := way == Eager
 	early, inbox := eager && at.step < int(p.Early), o.Space == plan.Inbox
 	switch {
-	case o.Space > plan.Inbox:
+	case o.Space > plan.Remote:
 		return "names an unknown space"
 	case early && target && !inbox:
 		return "writes something other than an inbox before the match"
 	case early && !target && inbox:
 		return "reads an inbox before the match"
-	case target && o.Space == plan.Input:
+	case target && (o.Space == plan.Input || o.Space == plan.Remote):
 		return "writes to the input"
+	case o.Space == plan.Remote && (way != Direct || int(o.Seat) >= min(len(op.Plans), plan.MaxDirectSeats) || int(o.Seat) == at.seat):
+		return "reads an input that is not on offer"
+	case o.Space == plan.Remote:
+		return ""
 	case o.Space <= plan.Output && op.Kind == plan.AllToAllV && int(o.Index) >= len(op.Plans):
 		return "names a piece that does not exist"
 	case o.Space <= plan.Output:

@@ -81,7 +81,7 @@ func (s *seat) span(o plan.Operand, round int) (offset, bytes uint64) {
 func (s *seat) width(operands []plan.Operand) uint64 {
 	width := uint64(s.pass.Chunk)
 	for _, o := range operands {
-		if o.Space <= plan.Output {
+		if o.Space <= plan.Output || o.Space == plan.Remote {
 			_, bytes := s.span(o, s.round)
 			width = min(width, bytes)
 		}
@@ -100,7 +100,12 @@ func (m *model) locate(s *seat, o plan.Operand, target bool) (*location, *Flaw) 
 		}
 		return m.inbox(int(o.Seat), s.seat, o.Index), nil
 	}
-	b, rounds := &s.buffers[o.Space], int(s.pass.Rounds)
+	b, rounds := &s.buffers[plan.Input], int(s.pass.Rounds)
+	if o.Space == plan.Remote {
+		b, s.lastRead[o.Seat] = &m.seats[o.Seat].buffers[plan.Input], s.access(0)
+	} else if o.Space == plan.Output {
+		b = &s.buffers[plan.Output]
+	}
 	if offset, bytes := s.span(o, s.round); offset+bytes > b.bytes || int(o.Index) >= b.pieces || s.round >= rounds {
 		return nil, s.flaw("goes out of bounds in %s", describe(o))
 	}
@@ -225,6 +230,8 @@ func describe(o plan.Operand) string {
 		return fmt.Sprintf("piece %d of the input", o.Index)
 	case plan.Output:
 		return fmt.Sprintf("piece %d of the output", o.Index)
+	case plan.Remote:
+		return fmt.Sprintf("piece %d of seat %d's input", o.Index, o.Seat)
 	case plan.Stage:
 		return fmt.Sprintf("cell %d of seat %d's staging", o.Index, o.Seat)
 	default:

@@ -9,7 +9,7 @@ import (
 // model is one symbolic run of one pass.
 type model struct {
 	op    *Operation
-	eager bool
+	way   Way
 	seats []seat
 	cells int
 	// shared is the staging, by [seat][cell][half], or the inboxes, by [receiver][sender][cell].
@@ -28,6 +28,8 @@ type seat struct {
 	result  []value
 	// inTurn is the seat's last use of staging or of a signal word, which the next turn overwrites.
 	inTurn access
+	// lastRead is, for each seat, this one's last read of that seat's input.
+	lastRead [plan.MaxDirectSeats]access
 }
 
 type signal struct {
@@ -46,10 +48,10 @@ type channel struct {
 // lastSignal is above every count of iterations.
 const lastSignal = ^uint32(0)
 
-func newModel(op *Operation, eager, inPlace bool) *model {
+func newModel(op *Operation, way Way, inPlace bool) *model {
 	n := len(op.Plans)
-	m := &model{op: op, eager: eager, seats: make([]seat, n), cells: int(passOf(&op.Plans[0], eager).Program.Cells)}
-	if eager {
+	m := &model{op: op, way: way, seats: make([]seat, n), cells: int(passOf(&op.Plans[0], way).Program.Cells)}
+	if way == Eager {
 		m.shared = make([]location, n*n*m.cells)
 	} else {
 		m.shared, m.channels = make([]location, n*m.cells*2), make([]channel, n*n)
@@ -57,8 +59,8 @@ func newModel(op *Operation, eager, inPlace bool) *model {
 	for i := range m.seats {
 		s := &m.seats[i]
 		s.seat, s.plan, s.clock, s.result = i, &op.Plans[i], make([]uint32, n), op.result(i)
-		s.pass = *passOf(s.plan, eager)
-		s.pass.Chunk *= uint32(s.plan.Lanes)
+		s.pass = *passOf(s.plan, way)
+		s.pass.Chunk *= uint32(s.pass.Lanes)
 		s.layOut(op, inPlace)
 	}
 	return m
@@ -69,7 +71,7 @@ func (s *seat) ended() bool { return s.iteration == s.pass.Rounds+uint32(s.pass.
 func (m *model) prove() *Flaw {
 	// No seat passes its early steps before it has every header.
 	for i := range m.seats {
-		if s := &m.seats[i]; m.eager {
+		if s := &m.seats[i]; m.way == Eager {
 			if _, flaw := m.runSteps(s, s.pass.Program.Early); flaw != nil {
 				return flaw
 			}
@@ -86,7 +88,7 @@ func (m *model) prove() *Flaw {
 			moved = moved || s.clock[i] != before
 		}
 	}
-	for _, check := range []func() *Flaw{m.checkEnded, m.checkResults, m.checkPackets, m.checkSignals, m.checkTurn} {
+	for _, check := range []func() *Flaw{m.checkEnded, m.checkResults, m.checkPackets, m.checkSignals, m.checkTurn, m.checkInputs} {
 		if flaw := check(); flaw != nil {
 			return flaw
 		}
@@ -158,7 +160,7 @@ func (m *model) blocker(s *seat) (peer int, blocked bool) {
 				return peer, true
 			}
 		}
-	case m.eager && m.op.Packets:
+	case m.way == Eager && m.op.Packets:
 		return m.missingPacket(s, step)
 	}
 	return 0, false
@@ -190,5 +192,8 @@ func (m *model) wait(s *seat, step *plan.Step, count uint32) {
 			}
 		}
 	}
-	s.inTurn = s.access(0)
+	// A direct lane's signals land before the next turn's, which also satisfy the wait.
+	if m.way != Direct {
+		s.inTurn = s.access(0)
+	}
 }

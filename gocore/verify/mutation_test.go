@@ -12,12 +12,19 @@ import (
 )
 
 // mutant returns op with a private copy of one seat's program.
-func mutant(op Operation, eager bool, seat int) (Operation, *plan.Program) {
+func mutant(op Operation, way Way, seat int) (Operation, *plan.Program) {
 	op.Plans = slices.Clone(op.Plans)
-	pass := passOf(&op.Plans[seat], eager)
+	pass := passOf(&op.Plans[seat], way)
 	program := *pass.Program
 	pass.Program = &program
 	return op, &program
+}
+
+func wayOf(eager bool) Way {
+	if eager {
+		return Eager
+	}
+	return Staged
 }
 
 // relabel repairs what a program says twice, so that a mutant fails for what it does.
@@ -75,22 +82,25 @@ func TestEveryMutationIsRejected(t *testing.T) {
 		if kind.Rooted() {
 			root = 1
 		}
-		for i, m := range append([]plan.Machine{machine(1)}, eagerMachines(kind)...) {
+		for i, m := range append([]plan.Machine{machine(1), machine(1)}, eagerMachines(kind)...) {
 			op := inRounds(kind, size, root, 4)
 			if kind == plan.AllToAllV {
 				op.Counts = [][]uint64{{2000, 1900, 1800}, {1700, 1600, 2040}, {1750, 1850, 1950}}
 			}
-			op, eager := g.plan(t, m, op), i > 0
+			op, way := g.plan(t, m, op), []Way{Staged, Direct, Eager}[min(i, 2)]
+			if way == Direct && kind == plan.AllToAllV {
+				continue
+			}
 			mustHold(t, op)
 			for seat := range op.Plans {
-				original := passOf(&op.Plans[seat], eager).Program
+				original := passOf(&op.Plans[seat], way).Program
 				for step := range int(original.Length) {
 					for name, mutate := range mutations(original, step, len(op.Plans)) {
-						broken, program := mutant(op, eager, seat)
+						broken, program := mutant(op, way, seat)
 						mutate(program)
 						// The root of a reduce leaves its sum in a cell that nobody reads. Cell 0 is free by then.
-						spare := kind == plan.ReduceTo && !eager && seat == root && step == 2 && name == "another index in operand 3"
-						if flaw, ok := errors.AsType[*Flaw](Check(broken)); ok && flaw.Eager == eager {
+						spare := kind == plan.ReduceTo && way == Staged && seat == root && step == 2 && name == "another index in operand 3"
+						if flaw, ok := errors.AsType[*Flaw](Check(broken)); ok && flaw.Way == way {
 							rejected++
 						} else if !spare {
 							t.Errorf("%s, machine %d, seat %d, step %d %s: accepted", kind, i, seat, step, name)
@@ -169,7 +179,7 @@ func TestFlawsAreNamed(t *testing.T) {
 			"seat 0, step 2, round 0 waits forever for seat 1, which has ended"},
 	} {
 		m := append([]plan.Machine{machine(1)}, eagerMachines(c.kind)...)[c.machine]
-		op, program := mutant(newGroup(3).plan(t, m, inRounds(c.kind, 3, 0, 4)), c.machine != staged, c.seat)
+		op, program := mutant(newGroup(3).plan(t, m, inRounds(c.kind, 3, 0, 4)), wayOf(c.machine != staged), c.seat)
 		c.mutate(program)
 		relabel(program, len(op.Plans))
 		if err := Check(op); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -197,7 +207,7 @@ func TestGarbageGetsAVerdict(t *testing.T) {
 		machines := append([]plan.Machine{machine(1)}, eagerMachines(kind)...)
 		which := random.IntN(len(machines))
 		eager := which > 0 || kind == plan.Barrier
-		op, p := mutant(g.plan(t, machines[which], inRounds(kind, 3, 0, 3)), eager, random.IntN(2))
+		op, p := mutant(g.plan(t, machines[which], inRounds(kind, 3, 0, 3)), wayOf(eager), random.IntN(2))
 		for range 1 + random.IntN(3) {
 			s, o := &p.Steps[random.IntN(4)], &p.Operands[random.IntN(12)]
 			fields := []*uint8{

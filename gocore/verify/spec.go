@@ -60,7 +60,9 @@ func (op *Operation) inputBytes(seat int) uint64 {
 }
 
 // worksInPlace reports whether the smaller buffer may be the seat's own part of the larger.
-func (op *Operation) worksInPlace() bool { return op.Kind != plan.AllToAllV && !op.Kind.Paired() }
+func (op *Operation) worksInPlace(way Way) bool {
+	return op.Kind != plan.AllToAllV && !op.Kind.Paired() && (way != Direct || op.Kind.DirectInPlace())
+}
 
 func (op *Operation) unequalBuffers() bool {
 	return op.Kind == plan.AllGather || op.Kind == plan.ReduceScatter || op.Kind == plan.Gather || op.Kind == plan.Scatter

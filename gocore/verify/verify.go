@@ -19,19 +19,27 @@ type Operation struct {
 	Plans   []plan.Plan // By seat.
 }
 
+// Way is one of a plan's passes.
+type Way string
+
+// The ways.
+const (
+	Eager  Way = "eager"
+	Staged Way = "staged"
+	Direct Way = "direct"
+)
+
 // Flaw is why a plan is wrong.
 type Flaw struct {
-	Eager, InPlace bool
-	Seat           int
-	Step, Round    int // -1 if the fault does not lie with one.
-	Problem        string
+	Way         Way
+	InPlace     bool
+	Seat        int
+	Step, Round int // -1 if the fault does not lie with one.
+	Problem     string
 }
 
 func (f *Flaw) Error() string {
-	text := "staged pass"
-	if f.Eager {
-		text = "eager pass"
-	}
+	text := string(f.Way) + " pass"
 	if f.InPlace {
 		text += " in place"
 	}
@@ -61,9 +69,16 @@ func Check(op Operation) error {
 	if err := op.check(); err != nil {
 		return err
 	}
-	eager := !slices.ContainsFunc(op.Plans, func(p plan.Plan) bool { return p.Eager.Program == nil })
-	if eager {
-		if err := checkPass(&op, true); err != nil {
+	allHave := func(way Way) bool {
+		return !slices.ContainsFunc(op.Plans, func(p plan.Plan) bool { return passOf(&p, way).Program == nil })
+	}
+	if allHave(Direct) {
+		if err := checkPass(&op, Direct); err != nil {
+			return err
+		}
+	}
+	if allHave(Eager) {
+		if err := checkPass(&op, Eager); err != nil {
 			return err
 		}
 		// Any seat that needs a credit may find none.
@@ -71,7 +86,7 @@ func Check(op Operation) error {
 			return nil
 		}
 	}
-	return checkPass(&op, false)
+	return checkPass(&op, Staged)
 }
 
 func (op *Operation) check() error {
@@ -90,28 +105,32 @@ func (op *Operation) check() error {
 	return nil
 }
 
-func checkPass(op *Operation, eager bool) error {
+func checkPass(op *Operation, way Way) error {
 	for seat := range op.Plans {
-		if flaw := checkForm(op, eager, seat); flaw != nil {
-			flaw.Eager = eager
+		if flaw := checkForm(op, way, seat); flaw != nil {
+			flaw.Way = way
 			return flaw
 		}
 	}
 	for _, inPlace := range []bool{false, true} {
-		if inPlace && !op.worksInPlace() {
+		if inPlace && !op.worksInPlace(way) {
 			break
 		}
-		if flaw := newModel(op, eager, inPlace).prove(); flaw != nil {
-			flaw.Eager, flaw.InPlace = eager, inPlace
+		if flaw := newModel(op, way, inPlace).prove(); flaw != nil {
+			flaw.Way, flaw.InPlace = way, inPlace
 			return flaw
 		}
 	}
 	return nil
 }
 
-func passOf(p *plan.Plan, eager bool) *plan.Pass {
-	if eager {
+func passOf(p *plan.Plan, way Way) *plan.Pass {
+	switch way {
+	case Eager:
 		return &p.Eager
+	case Direct:
+		return &p.Direct
+	default:
+		return &p.Staged
 	}
-	return &p.Staged
 }

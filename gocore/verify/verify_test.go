@@ -20,8 +20,13 @@ func newGroup(size int) (g group) {
 
 // machine gives every staged pass chunks of one row, and no eager pass.
 func machine(lanes int) plan.Machine {
-	room := plan.Room{Inbox: 1 << 30, Stage: 1 << 30}
-	return plan.Machine{Collective: room, Pair: room, Lanes: lanes, Sweep: plan.Row}
+	room := plan.Room{Stage: 1 << 30}
+	return plan.Machine{Collective: room, Pair: room, Lanes: lanes, Sweep: plan.Row, Direct: true, OneMemory: true}
+}
+
+func withInboxes(m plan.Machine) plan.Machine {
+	m.Collective.Inbox, m.Pair.Inbox = 1<<30, 1<<30
+	return m
 }
 
 func (g group) plan(t *testing.T, m plan.Machine, op Operation) Operation {
@@ -120,7 +125,7 @@ func TestLibrary(t *testing.T) {
 		}
 		for _, m := range eagerMachines(kind) {
 			op := g.plan(t, m, inRounds(kind, len(g), root, 1))
-			if err := checkPass(&op, true); err != nil {
+			if err := checkPass(&op, Eager); err != nil {
 				t.Fatalf("%s on %d seats, root %d, packets %t: %v", kind, len(g), root, m.Packets, err)
 			}
 		}
@@ -128,7 +133,8 @@ func TestLibrary(t *testing.T) {
 }
 
 func eagerMachines(kind plan.Kind) []plan.Machine {
-	plain, packets, twoHops := machine(1), machine(1), machine(1)
+	plain := withInboxes(machine(1))
+	packets, twoHops := plain, plain
 	plain.OneHop = 1 << 30
 	packets.OneHop, packets.Packets = 1<<30, true
 	twoHops.TwoHops, twoHops.Packets = 1<<30, true
@@ -146,7 +152,7 @@ func TestAwkwardSizes(t *testing.T) {
 	for seats := 1; seats <= 7; seats++ {
 		g := newGroup(seats)
 		for range 300 {
-			m := machine(1)
+			m := withInboxes(machine(1))
 			m.OneHop, m.Sweep = 4<<10, 16<<10
 			if random.IntN(2) == 0 {
 				m.Packets, m.TwoHops, m.Lanes = true, 16<<10, 1+random.IntN(5)

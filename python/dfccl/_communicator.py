@@ -22,6 +22,8 @@ class Stats(NamedTuple):
     preemptions: int
     daemon_launches: int
     daemon_exits: int
+    direct_operations: int
+    mapped_bytes: int
 
 
 class Recovery(NamedTuple):

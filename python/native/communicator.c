@@ -77,8 +77,9 @@ PyObject *native_info(PyObject *Py_UNUSED(module), PyObject *comm) {
   dfccl_info info = {.struct_size = sizeof info};
   if (!succeeded(WITHOUT_GIL(dfccl_comm_info(handle, &info)))) return NULL;
   return Py_BuildValue(
-      "iiiKKK", info.rank, info.size, info.device, (unsigned long long)info.preemptions,
-      (unsigned long long)info.daemon_launches, (unsigned long long)info.daemon_exits);
+      "iiiKKKKK", info.rank, info.size, info.device, (unsigned long long)info.preemptions,
+      (unsigned long long)info.daemon_launches, (unsigned long long)info.daemon_exits,
+      (unsigned long long)info.direct_operations, (unsigned long long)info.mapped_bytes);
 }
 
 PyObject *native_close(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -122,6 +122,18 @@ void drop_when_ended(dfccl_work work, PyObject *input, PyObject *output);
 
 bool call_when_ended(dfccl_work work, PyObject *function, PyObject *argument);
 
+/* ---- imports.c ---- */
+
+typedef struct {
+  const char *name;
+  void **function; /* Where the original goes. */
+  void *wrapper;   /* NULL to only look the function up. */
+} Hook;
+
+/* Applies hooks to a library, if it is loaded, up to the first whose function it cannot reach.
+ * Returns how many entries it changed. Raises nothing. */
+int hook_imports(const char *library, const Hook *hooks, size_t count);
+
 /* ---- census.c, syncs.c. Neither function needs the GIL. ---- */
 
 void take_census(dfccl_census *census);
@@ -142,6 +154,9 @@ PyObject *native_shrink(PyObject *module, PyObject *comm);
 PyObject *native_set_name(PyObject *module, PyObject *arguments);
 PyObject *native_write_trace(PyObject *module, PyObject *path);
 PyObject *native_watch_syncs(PyObject *module, PyObject *unused);
+PyObject *native_watch_segments(PyObject *module, PyObject *unused);
+PyObject *native_lend(PyObject *module, PyObject *address);
+PyObject *native_deregister(PyObject *module, PyObject *address);
 PyObject *native_abort(PyObject *module, PyObject *comm);
 PyObject *native_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_submit_now(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

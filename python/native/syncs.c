@@ -6,10 +6,7 @@
  */
 #include "native.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
-#include <sys/mman.h>
 
 enum { DEVICE_TO_HOST = 2 }; /* cudaMemcpyDeviceToHost */
 
@@ -66,79 +63,16 @@ void read_sync(dfccl_census *census) {
   if (seen % 2 && seen == before && seen == calls) census->sync = sync;
 }
 
-static const struct {
-  const char *name;
-  void **function, *wrapper;
-} hooks[] = {
-    {"cudaDeviceSynchronize", (void **)&device_synchronize, noting_device_synchronize},
-    {"cudaStreamSynchronize", (void **)&stream_synchronize, noting_stream_synchronize},
-    {"cudaMemcpyAsync", (void **)&memcpy_async, noting_memcpy_async},
-};
-
-/* In the order that the dynamic linker looks, so that a preloaded library keeps its place. */
-static void *resolve(void *library, const char *name) {
-  void *function = dlsym(RTLD_DEFAULT, name);
-  return function ? function : dlsym(library, name);
-}
-
-/* The linker makes whole pages of the RELRO segment read-only. Any other entry is writable. */
-static void redirect(void **entry, void *to, uintptr_t relro_start, uintptr_t relro_end) {
-  uintptr_t size = (uintptr_t)getpagesize(), page = (uintptr_t)entry & -size;
-  bool sealed = page >= (relro_start & -size) && page < (relro_end & -size);
-  if (sealed && mprotect((void *)page, size, PROT_READ | PROT_WRITE) != 0) return;
-  __atomic_store_n(entry, to, __ATOMIC_RELEASE);
-  if (sealed) mprotect((void *)page, size, PROT_READ);
-}
-
-typedef struct {
-  const struct link_map *map;
-  uintptr_t relro_start, relro_end;
-} Object;
-
-static int find_relro(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *data) {
-  Object *object = data;
-  for (int i = 0; info->dlpi_addr == object->map->l_addr && i < info->dlpi_phnum; i++) {
-    if (info->dlpi_phdr[i].p_type != PT_GNU_RELRO) continue;
-    object->relro_start = info->dlpi_addr + info->dlpi_phdr[i].p_vaddr;
-    object->relro_end = object->relro_start + info->dlpi_phdr[i].p_memsz;
-  }
-  return 0;
-}
-
-static void watch(void *library) {
-  Object object = {0};
-  void *getter = resolve(library, "cudaGetDevice");
-  if (!getter || dlinfo(library, RTLD_DI_LINKMAP, &object.map) != 0) return;
-  get_device = getter;
-  dl_iterate_phdr(find_relro, &object);
-
-  /* glibc has made these addresses absolute, unless the section is read-only. */
-  uintptr_t base = object.map->l_addr, tags[DT_JMPREL + 1] = {0};
-  for (const ElfW(Dyn) *entry = object.map->l_ld; entry->d_tag != DT_NULL; entry++) {
-    if (entry->d_tag > 0 && entry->d_tag <= DT_JMPREL) tags[entry->d_tag] = entry->d_un.d_val;
-  }
-  if (tags[DT_PLTREL] != DT_RELA || tags[DT_JMPREL] < base) return;
-  const ElfW(Rela) *relocations = (const ElfW(Rela) *)tags[DT_JMPREL];
-  const ElfW(Sym) *symbols = (const ElfW(Sym) *)tags[DT_SYMTAB];
-  for (size_t i = 0; i < tags[DT_PLTRELSZ] / sizeof *relocations; i++) {
-    const char *name =
-        (const char *)tags[DT_STRTAB] + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name;
-    for (size_t h = 0; h < sizeof hooks / sizeof *hooks; h++) {
-      void *function = strcmp(name, hooks[h].name) == 0 ? resolve(library, name) : NULL;
-      if (!function) continue;
-      *hooks[h].function = function;
-      redirect((void **)(base + relocations[i].r_offset), hooks[h].wrapper, object.relro_start,
-               object.relro_end);
-    }
-  }
-}
-
 PyObject *native_watch_syncs(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  const Hook hooks[] = {
+      {"cudaGetDevice", (void **)&get_device, NULL},
+      {"cudaDeviceSynchronize", (void **)&device_synchronize, noting_device_synchronize},
+      {"cudaStreamSynchronize", (void **)&stream_synchronize, noting_stream_synchronize},
+      {"cudaMemcpyAsync", (void **)&memcpy_async, noting_memcpy_async},
+  };
   const char *names[] = {"libc10_cuda.so", "libtorch_cuda.so", "libtorch_python.so"};
   for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-    void *library =
-        dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD); /* Never closed, as it now calls us. */
-    if (library) watch(library);
+    hook_imports(names[i], hooks, sizeof hooks / sizeof *hooks);
   }
   return Py_NewRef(Py_None);
 }

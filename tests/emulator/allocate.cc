@@ -1,11 +1,11 @@
 // Device, managed and pinned memory.
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
 
 #include "context.h"
+#include "heap.h"
 #include "regions.h"
 #include "stream.h"
 
@@ -22,7 +22,7 @@ CUresult allocate(CUdeviceptr *address, size_t size, Kind kind) {
   size_t whole = round_up(size, kPage);
   CUdeviceptr pages = reserve_guarded(whole, kPage);
   if (!pages) return CUDA_ERROR_OUT_OF_MEMORY;
-  if (mprotect(bytes_at(pages), whole, PROT_READ | PROT_WRITE)) {
+  if (!back_with_heap({pages, whole})) {
     release_guarded(pages, whole);
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
@@ -46,6 +46,7 @@ void deallocate(Range range) {
     fatal("something wrote outside the %zu bytes at %#" PRIx64, range.size, range.start);
   }
   remove_region(range.start);
+  return_to_heap({pages, whole});
   release_guarded(pages, whole);
 }
 

@@ -24,6 +24,7 @@ enum {
 
 #define TEST_FUNCTIONS(X)                                                                   \
   X(cuDeviceGet, CUdevice *, int)                                                           \
+  X(cuModuleUnload, CUmodule)                                                               \
   X(cuCtxSetCurrent, CUcontext)                                                             \
   X(cuStreamCreate, CUstream *, unsigned)                                                   \
   X(cuStreamDestroy_v2, CUstream)                                                           \

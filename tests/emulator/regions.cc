@@ -13,6 +13,7 @@ namespace {
 struct Regions {
   std::mutex mutex;
   std::map<CUdeviceptr, Region> by_start;
+  uint64_t added = 0;
 };
 
 Regions &regions = immortal<Regions>();
@@ -36,7 +37,7 @@ void put(void *to, T value) {
 bool add_region(const Region &region) {
   std::lock_guard lock(regions.mutex);
   if (overlapping(region.start, region.size)) return false;
-  regions.by_start[region.start] = region;
+  (regions.by_start[region.start] = region).id = ++regions.added;
   return true;
 }
 
@@ -68,7 +69,8 @@ size_t free_memory(CUdevice device) {
   std::lock_guard lock(regions.mutex);
   size_t used = 0;
   for (const auto &[start, region] : regions.by_start) {
-    if (region.device == device && !on_host(region.kind)) used += region.size;
+    if (region.device == device && !on_host(region.kind) && region.kind != Kind::kImport)
+      used += region.size;
   }
   return kDeviceMemory - std::min(used, kDeviceMemory);
 }
@@ -112,6 +114,16 @@ CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
         put<unsigned>(values[i], !region                 ? 0
                                  : on_host(region->kind) ? CU_MEMORYTYPE_HOST
                                                          : CU_MEMORYTYPE_DEVICE);
+        break;
+      case CU_POINTER_ATTRIBUTE_CONTEXT: {
+        CUcontext context = 0;
+        if (region && region->kind != Kind::kMapping)
+          TRY(cuDevicePrimaryCtxRetain(&context, region->device));
+        put(values[i], context);
+        break;
+      }
+      case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        put<uint64_t>(values[i], region ? region->id : 0);
         break;
       case CU_POINTER_ATTRIBUTE_IS_MANAGED:
         put<bool>(values[i], region && region->kind == Kind::kManaged);

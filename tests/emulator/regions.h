@@ -17,7 +17,8 @@ enum class Kind {
   kManaged,
   kHost,
   kRegistered,
-  kMapping,    // Virtual memory.
+  kMapping,  // Virtual memory.
+  kImport,
   kUnlaunched  // A graph's allocation, until the graph runs and makes it kDevice.
 };
 
@@ -30,6 +31,7 @@ struct Region : Range {
   Kind kind;
   CUdevice device;
   Range enclosing;  // The reservation of a mapping, and otherwise the region itself.
+  uint64_t id = 0;  // add_region sets it.
 };
 
 // Fails if it overlaps another.

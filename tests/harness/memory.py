@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from harness import cuda
+from harness import cuda, shareable
 
 DL_CUDA, DL_CUDA_MANAGED = 2, 13
 DL_CODES = {
@@ -87,6 +87,9 @@ class DeviceMemory:
         if allocator == "plain":
             self.address = cuda.get("cuMemAlloc_v2", nbytes)
             self.free = partial(cuda.call, "cuMemFree_v2", self.address)
+        elif allocator == "shareable":
+            self.address = shareable.alloc(nbytes, device)
+            self.free = partial(shareable.free, self.address)
         elif allocator == "pool":
             self.address = cuda.get("cuMemAllocAsync", nbytes, stream.cuda_stream)
             self.free = partial(cuda.call, "cuMemFreeAsync", self.address, stream.cuda_stream)

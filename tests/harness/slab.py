@@ -39,7 +39,7 @@ class Slab:
             if comm
         }
         self.numbers = list(self._placed)
-        self._memory = rank.allocate(self._nbytes, allocator)
+        self.memory = rank.allocate(self._nbytes, allocator)
         self.fill(seed)
 
     def _reserve(self, nbytes, skew):
@@ -69,11 +69,11 @@ class Slab:
             if p.input:
                 data = p.operation.input(p.comm.rank, p.comm.size, (seed, number))
                 _view(self._image, *p.input)[:] = data
-        self._memory.write(self._image)
+        self.memory.write(self._image)
 
     def submit(self, number, keyed=False, **options):
         p = self._placed[number]
-        x, out = (buffer and self._memory.view(*buffer) for buffer in (p.input, p.output))
+        x, out = (buffer and self.memory.view(*buffer) for buffer in (p.input, p.output))
         return p.operation.submit(p.comm, x, out, number if keyed else None, **options)
 
     def start(self, number, **options):
@@ -82,7 +82,7 @@ class Slab:
 
     def check(self):
         """Check every output, and that no other byte has changed. The caller has waited."""
-        got = self._memory.read(np.uint8, self._nbytes)
+        got = self.memory.read(np.uint8, self._nbytes)
         for number, p in self._placed.items():
             if p.output:
                 result = _view(got, *p.output)

@@ -15,6 +15,7 @@ import (
 	"dfccl/gocore/comm"
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/launcher"
+	sizes "dfccl/gocore/size"
 )
 
 // ErrWrong means that the output has told of wrong values.
@@ -106,7 +107,7 @@ func checkRoom(ranks, size int) error {
 	}
 	if need, have := 2*ranks*size, int(system.Totalram)*int(system.Unit); need > have {
 		return fmt.Errorf("two buffers of %s on each of %d ranks need %s of host memory, and there is %s",
-			formatSize(size), ranks, formatSize(need), formatSize(have))
+			sizes.Format(size), ranks, sizes.Format(need), sizes.Format(have))
 	}
 	return nil
 }

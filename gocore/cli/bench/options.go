@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"dfccl/gocore/call"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/rendezvous"
+	sizes "dfccl/gocore/size"
 )
 
 // Flags are the command line as it was typed.
@@ -171,3 +173,5 @@ func normalise(word string) string {
 	}
 	return word
 }
+
+func parseSize(text string) (int, error) { return sizes.Parse(text, 1, call.MaxBytes) }

@@ -11,6 +11,7 @@ import (
 	"dfccl/gocore/comm"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/plan"
+	sizes "dfccl/gocore/size"
 )
 
 const (
@@ -62,7 +63,7 @@ func (r *rank) run(getenv func(string) string) (err error) {
 	}
 	r.report(report{Joined: new(r.comm.Info())})
 	for i, t := range all {
-		name := fmt.Sprintf("%s of %s", nameOf(t.kind), formatSize(t.size()))
+		name := fmt.Sprintf("%s of %s", nameOf(t.kind), sizes.Format(t.size()))
 		row, err := r.measure(t, fmt.Sprintf("%s (row %d of %d)", name, i+1, len(all)))
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)

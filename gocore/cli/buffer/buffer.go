@@ -1,5 +1,5 @@
 // Package buffer gives the command's ranks memory on the host or on a GPU, which they
-// fill and check in the same way. It imports call and cuda.
+// fill and check in the same way. It imports call, cuda and share.
 package buffer
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
+	"dfccl/gocore/share"
 )
 
 // A Device is where a rank's buffers are: a GPU, with one stream, or the host.
@@ -76,6 +77,9 @@ func (d *Device) New(bytes int) (b *Buffer, err error) {
 func (d *Device) allocate(bytes int) (unsafe.Pointer, error) {
 	if d.onGPU() {
 		address, err := d.Context.Alloc(uint64(bytes))
+		if err == nil {
+			err = share.Register(address, false)
+		}
 		return unsafe.Add(nil, address), err
 	}
 	return unix.MmapPtr(-1, 0, nil, uintptr(bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)

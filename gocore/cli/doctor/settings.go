@@ -1,6 +1,9 @@
 package doctor
 
-import "dfccl/gocore/comm"
+import (
+	"dfccl/gocore/comm"
+	"dfccl/gocore/size"
+)
 
 // A setting is a variable that comm.ReadSettings reads, and how to write its value.
 type setting struct {
@@ -13,6 +16,7 @@ func settings() []setting {
 		{"DFCCL_TIMEOUT", func(s comm.Settings) string { return s.Timeout.String() }},
 		{"DFCCL_ON_ERROR", func(s comm.Settings) string { return either(s.Raise, "raise", "exit") }},
 		{"DFCCL_GPU_PATH", func(s comm.Settings) string { return either(s.ThroughHost, "host", "auto") }},
+		{"DFCCL_SHARE_LIMIT", func(s comm.Settings) string { return size.Format(s.ShareLimit) }},
 		{"DFCCL_TRACE", func(s comm.Settings) string { return either(s.Trace == "", "off", s.Trace) }},
 	}
 }

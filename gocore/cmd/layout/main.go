@@ -16,26 +16,26 @@ import (
 
 var structs = []any{
 	plan.Operand{}, plan.Step{}, plan.Program{}, plan.Extent{}, abi.Route{}, (*match.Place)(nil),
-	abi.Pass{}, abi.Op{}, abi.Launch{}, abi.Context{}, abi.Record{}, (*abi.Scheduler)(nil), (*abi.Mailbox)(nil),
+	abi.Pass{}, abi.Op{}, abi.Launch{}, abi.Batch{}, abi.Context{}, abi.Record{}, (*abi.Scheduler)(nil), (*abi.Mailbox)(nil),
 }
 
 // constants alternates names and values.
 var constants = []any{
 	"MaxSeats", plan.MaxSeats, "MaxLanes", plan.MaxLanes, "MaxOperands", plan.MaxOperands, "Row", plan.Row,
-	"Input", plan.Input, "Output", plan.Output, "Stage", plan.Stage, "Inbox", plan.Inbox,
+	"Input", plan.Input, "Output", plan.Output, "Stage", plan.Stage, "Inbox", plan.Inbox, "Remote", plan.Remote,
 	"UseTarget", plan.UseTarget, "Copy", plan.Copy, "Reduce", plan.Reduce, "Signal", plan.Signal, "Wait", plan.Wait,
 
 	"MaxAcks", arena.MaxAcks, "PayloadBits", arena.PayloadBits, "PayloadMask", arena.PayloadMask,
 	"GrantWords", arena.GrantWords, "UseBits", arena.UseBits, "UseMask", arena.UseMask,
 	"OfferNothing", arena.OfferNothing, "OfferStaged", arena.OfferStaged, "OfferSoon", arena.OfferSoon,
-	"LastSignal", arena.LastSignal,
+	"OfferDirect", arena.OfferDirect, "MaxDirectSeats", plan.MaxDirectSeats, "LastSignal", arena.LastSignal,
 
 	"Arriving", match.Arriving, "Held", match.Held, "Offered", match.Offered, "Queued", match.Queued, "Abandoned", match.Abandoned,
 	"Replayed", match.Replayed, "Done", match.Done, "PhaseBits", match.PhaseBits, "PlaceStride", match.PlaceStride,
 
 	"Records", abi.Records, "ActiveWords", abi.ActiveWords, "Threads", abi.Threads,
 	"FlagReport", abi.FlagReport, "FlagCaptured", abi.FlagCaptured, "FlagBuffered", abi.FlagBuffered,
-	"FlagFollowed", abi.FlagFollowed,
+	"FlagFollowed", abi.FlagFollowed, "FlagDirect", abi.FlagDirect, "FlagOneGPU", abi.FlagOneGPU, "MaxFused", abi.MaxFused,
 	"FlagFirstInGraph", abi.FlagFirstInGraph, "FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
 	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,

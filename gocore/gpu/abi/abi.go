@@ -13,6 +13,8 @@ const (
 	ActiveWords = Records / 32
 	// Threads is the size of a block that moves data.
 	Threads = 512
+	// MaxFused bounds the operations of one launch. Its parameters must fit in 4 KiB.
+	MaxFused = 8
 )
 
 // Flags of an Op.
@@ -29,6 +31,10 @@ const (
 	FlagFollowed
 	// FlagFirstInGraph: a replay is held while Latest is set.
 	FlagFirstInGraph
+	// FlagDirect: the seat offers the direct pass.
+	FlagDirect
+	// FlagOneGPU: every seat and every arena is on this GPU.
+	FlagOneGPU
 )
 
 // Bits of the word at Op.Abandon.
@@ -44,13 +50,14 @@ type Pass struct {
 	Chunk        uint32
 	Rounds       uint32
 	ProgramBytes uint32
-	_            uint32
+	Lanes        uint32
 }
 
 // Op is all that a kernel needs to run one operation.
 type Op struct {
 	Input, Output uint64
-	Eager, Staged Pass
+	// First is the eager pass or, with FlagDirect, the direct one. Staged runs if a seat cannot offer it.
+	First, Staged Pass
 	Arenas        uint64 // Seat 0's. The other seats' follow, Stride apart, modulo 2^64.
 	Stride        uint64
 	Home          uint64 // This seat's arena.
@@ -73,13 +80,17 @@ type Op struct {
 	Latest uint64
 	// The operation is held until the Record.Ended at After, unless that is 0, is AfterTicket.
 	After, AfterTicket uint64
-	Route              Route
-	Record             uint32
-	Lanes              uint32
-	Type, Reduction    uint32
-	Flags              uint32
-	Priority           int32
-	_                  uint32
+	// Inputs holds, with FlagDirect, this seat's input as each seat that reads it maps it.
+	Inputs [plan.MaxDirectSeats]uint64
+	Route  Route
+	Record uint32
+	// Lanes is how many this seat runs. Those that the agreed pass lacks end at the match. If it
+	// has more, the seat must have one, which only waits, and does so for them all.
+	Lanes           uint32
+	Type, Reduction uint32
+	Flags           uint32
+	Priority        int32
+	_               uint32
 }
 
 // Route is what kernels need of an arena.Route, in whole words, which they read for free.
@@ -116,6 +127,17 @@ type Launch struct {
 	Role      uint64
 }
 
+// Batch is the parameter of the kernel that starts several operations side by side, as
+// RoleRun or RolePost. None may be captured, and under RoleRun none may follow another.
+type Batch struct {
+	Scheduler uint64
+	Mailbox   uint64
+	Role      uint32
+	Count     uint32
+	Ends      [MaxFused]uint32 // Each operation has the blocks from the last one's end to its own.
+	Ops       [MaxFused]Op
+}
+
 // Context is where a lane left off.
 type Context struct {
 	Iteration uint32
@@ -129,6 +151,9 @@ type Record struct {
 	// Starters counts, above bit MaxLanes, the blocks that have left the launch
 	// that starts the operation. The bits below are the lanes that they finished.
 	Starters uint64
+	// Settled, for the first operation of a Batch, counts above bit MaxFused those that have
+	// ended or been queued. The bits below are those queued.
+	Settled uint64
 	// Ended is Ticket-1 while the operation is queued, and Ticket after.
 	Ended uint64
 	// Replays counts the finished replays of the operation whose ticket is Replayed.

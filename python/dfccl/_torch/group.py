@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from dfccl._errors import Error
+from dfccl._torch import segments
 from dfccl._torch.calls import Calls
 from dfccl._torch.channel import Channel
 from dfccl._torch.dynamo import untraced
@@ -159,6 +160,17 @@ class Backend:
     def supports_splitting(self) -> bool:
         # On a yes, new_group would pass this object to C++, for whichever backend it is making.
         return sys._getframe(1).f_code.co_name == "split_group"
+
+    @property
+    def mem_allocator(self) -> Any:
+        """For a torch.cuda.MemPool, whose tensors peers then read in place, with no limit."""
+        return segments.allocator()
+
+    def register_mem_pool(self, pool: object, symm: bool = False) -> None:
+        """Memory from mem_allocator needs no further step."""
+
+    def deregister_mem_pool(self, pool: object) -> None:
+        """It is taken back when the pool frees it."""
 
     def supports_tensor_alloc(self, device: torch.device) -> bool:
         return False

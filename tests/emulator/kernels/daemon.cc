@@ -5,3 +5,4 @@
 #include "../kernel.h"
 
 static const bool added = emulator::add_kernel<Launch, dfccl_daemon>("dfccl_daemon");
+static const bool added_batch = emulator::add_kernel<Batch, dfccl_batch>("dfccl_batch");

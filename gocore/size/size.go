@@ -1,4 +1,5 @@
-package bench
+// Package size reads and writes numbers of bytes as people type them. It imports nothing from the project.
+package size
 
 import (
 	"fmt"
@@ -6,14 +7,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"dfccl/gocore/call"
 )
 
 const prefixes = "KMGT"
 
-// parseSize takes every prefix as a power of 1024, as nccl-tests does.
-func parseSize(text string) (int, error) {
+// Parse takes every prefix as a power of 1024, as nccl-tests does.
+func Parse(text string, least, most int) (int, error) {
 	syntax := regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*(?:([` + prefixes + `])I?)?B?$`)
 	parts := syntax.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
 	if parts == nil {
@@ -23,13 +22,14 @@ func parseSize(text string) (int, error) {
 	if parts[2] != "" {
 		bytes = math.Ldexp(bytes, 10*(1+strings.Index(prefixes, parts[2])))
 	}
-	if bytes < 1 || bytes > call.MaxBytes {
-		return 0, fmt.Errorf("%q is not from 1 B to %s", text, formatSize(call.MaxBytes))
+	if bytes < float64(least) || bytes > float64(most) {
+		return 0, fmt.Errorf("%q is not from %s to %s", text, Format(least), Format(most))
 	}
 	return int(bytes), nil
 }
 
-func formatSize(bytes int) string {
+// Format rounds to four digits.
+func Format(bytes int) string {
 	size, unit := float64(bytes), "B"
 	for _, prefix := range prefixes {
 		if size >= 1024 {
