@@ -8,7 +8,7 @@ __device__ __forceinline__ bool pass_gate(const Engine &engine, const Launch &la
   enter_replay(engine, job);
   goal = {&launch.op, launch.role == kRoleAwaitGate, job.row, job.tag};
   if (launch.role == kRoleRunGate) {
-    send_header(job, kOfferSoon << kUseBits);
+    send_header(job, kOfferSoon << kOfferShift);
     if (first_thread()) {
       block.news_address = launch.op.state;
       block.news = job.state(kArriving);

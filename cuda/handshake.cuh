@@ -4,7 +4,7 @@
 
 #include "block.cuh"
 
-__device__ __forceinline__ u32 offer_in(u32 header) { return header >> kUseBits; }
+__device__ __forceinline__ u32 offer_in(u32 header) { return header >> kOfferShift; }
 __device__ __forceinline__ bool has_credit(u32 header) { return offer_in(header) < kOfferNothing; }
 __device__ __forceinline__ bool is_final(u32 header) { return offer_in(header) < kOfferSoon; }
 
@@ -31,9 +31,9 @@ __device__ __forceinline__ void read_acks(const Op &op) {
 
 // For one thread. Takes a credit if it needs one whose last use every seat has acknowledged.
 __device__ __forceinline__ u32 choose_offer(const Op &op) {
-  if (op.flags & kFlagDirect) return kOfferDirect << kUseBits;
-  if (!op.first.program) return kOfferStaged << kUseBits;
-  if (!block.program.credit) return kOfferNothing << kUseBits;
+  if (op.flags & kFlagDirect) return kOfferDirect << kOfferShift;
+  if (!op.first.program) return kOfferStaged << kOfferShift;
+  if (!block.program.credit) return kOfferNothing << kOfferShift;
 #pragma unroll 1
   for (u32 credit = 0; credit < op.route.credits; credit++) {
     const u32 *acks = block.acks + credit * op.route.seats;
@@ -42,10 +42,10 @@ __device__ __forceinline__ u32 choose_offer(const Op &op) {
     for (u32 seat = 1; seat < op.route.seats; seat++) differences |= acks[seat] ^ last;
     if (differences == 0 &&
         atomicCAS(reinterpret_cast<u32 *>(op.uses) + credit, last, use) == last) {
-      return credit << kUseBits | use;
+      return credit << kOfferShift | use;
     }
   }
-  return kOfferStaged << kUseBits;
+  return kOfferStaged << kOfferShift;
 }
 
 // Tells every seat that this one has arrived, and with what.
@@ -69,7 +69,7 @@ __device__ __forceinline__ void offer(const Job &job, u32 header) {
                   job.op.inputs[threadIdx.x]);
     fence_seats(job.op);
   }
-  send_header(job, header);
+  send_header(job, header | (job.op.flags & kFlagReport ? kUnattended : 0));
 }
 
 // Refreshes block.row and returns this thread's entry. A barrier must follow, and
@@ -132,7 +132,7 @@ __device__ __forceinline__ bool learn_inputs(const Job &job) {
 // A seat that gives up a direct offer lets its program reuse the input, so it first takes its
 // header back. A barrier must follow.
 __device__ __forceinline__ void withdraw(const Job &job) {
-  send_header(job, kOfferSoon << kUseBits);
+  send_header(job, kOfferSoon << kOfferShift);
   if (threadIdx.x < job.op.route.seats) fence_system();
 }
 

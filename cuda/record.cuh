@@ -45,6 +45,21 @@ __device__ __forceinline__ bool is_due(const Op &op) {
   return load_relaxed32(op.spoiled) == 0;
 }
 
+// A store to host memory delays the end of a kernel by microseconds, so a blocking operation
+// skips its report if another is right behind it. A buffered send has not heard its peer.
+__device__ __forceinline__ bool may_skip_report(const Op &op) {
+  return !(op.flags & (kFlagReport | kFlagCaptured | kFlagBuffered));
+}
+
+// For thread 0 of the block that fetched block.succeeded.
+__device__ __forceinline__ bool skips_report(const Op &op) {
+  if (!may_skip_report(op)) return false;
+  u32 headers = 0;
+  for (u32 seat = 0; seat < op.route.seats; seat++) headers |= block.row[seat];
+  await_fetch();
+  return !(headers & kUnattended) && block.succeeded[0] == op.ticket;
+}
+
 // Announces the end of a job. Once the host hears of it, the record may be reused.
 __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool queued,
                                     bool abandoned) {
@@ -61,7 +76,7 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
   if (!abandoned) release(job);
   if (!queued && !(op.flags & (kFlagReport | kFlagCaptured | kFlagFollowed))) {
     // Whatever reads the output follows this launch on its stream.
-    if (first_thread()) job.report(kDone);
+    if (first_thread() && !skips_report(op)) job.report(kDone);
     return;
   }
 
@@ -82,7 +97,7 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
   } else if (op.flags & kFlagFollowed) {
     fence_device();
   }
-  job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
+  if (queued || !skips_report(op)) job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
   if (queued && captured) fence_system();  // The next replay reports after this.
   atomicMax(&record.ended, op.ticket);
   if (queued && op.flags & kFlagFollowed)
@@ -130,6 +145,9 @@ __device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 lane, 
                                       Reach reach, u64 &ended) {
   const Op &op = job.op;
   Context context = fresh(lane);
+  if (first_thread() && may_skip_report(op)) {
+    fetch(block.succeeded, address_of(engine.mailbox.succeeded[op.record]));
+  }
   // Only a post follows another operation. It must not take a credit that it may not use.
   bool due = true;
   if (op.after != 0 || op.flags & kFlagFirstInGraph) {

@@ -91,7 +91,7 @@ struct Port {
   __device__ __forceinline__ void aim(const Move &move, const Span &span, bool packets, u32 offset,
                                       u32 end) {
     const u32 header = block.row[span.mark % kMaxSeats];
-    const u32 packed = (header >> kUseBits) * move.buffer + 2 * offset - column();
+    const u32 packed = (header >> kOfferShift) * move.buffer + 2 * offset - column();
     address = span.address + (packets ? packed : offset);
     flag = packets ? kPacketMark | (header & kUseMask) : 0;
     bytes = min(end - offset, kUnit);

@@ -9,11 +9,13 @@ const (
 	GrantWords  = 2
 )
 
-// A header's payload is an offer above a use: the credit that the seat pushed
+// A header's payload is an offer above Unattended and a use: the credit that the seat pushed
 // with and how often that credit has been used, or one of these offers.
 const (
-	UseBits = 18
-	UseMask = 1<<UseBits - 1
+	OfferShift = 18
+	// Unattended: the seat's host needs to see the others' states, to know when to start its daemon.
+	Unattended = 1 << (OfferShift - 1)
+	UseMask    = Unattended - 1
 
 	// OfferNothing: the seat is content with the eager pass and pushes nothing.
 	OfferNothing = 60
@@ -37,7 +39,7 @@ func Count(iterations uint32, last bool) uint32 {
 }
 
 // HasCredit reports whether a header's seat has pushed data.
-func HasCredit(header uint32) bool { return header>>UseBits < OfferNothing }
+func HasCredit(header uint32) bool { return header>>OfferShift < OfferNothing }
 
 // Word joins a tag or a turn with a payload.
 func Word(tag uint64, payload uint32) uint64 { return tag<<PayloadBits | uint64(payload) }

@@ -74,7 +74,9 @@ func (b *Batch) start(works *[MaxFused]*Work, lead *leader) (err error) {
 		if works[0] != nil && works[i] == nil {
 			works[i] = &Work{team: b.teams[i]} // The stream may not wait with a kernel.
 		}
-		if entries[i], works[i], err = b.teams[i].enter(b.tasks[i], works[i], lead, &launch.Ops[i]); err == nil {
+		var en entered
+		if en, err = b.teams[i].enter(b.tasks[i], works[i], lead, &launch.Ops[i]); err == nil {
+			entries[i], works[i] = en.entry, en.work
 			launch.Count++
 		}
 	}

@@ -30,6 +30,8 @@ type Engine struct {
 	// quiet is shared by every submission and wait, and exclusive to the calls that free memory.
 	quiet   sync.RWMutex
 	extents extentPool
+	// launched is the ticket of the latest blocking call that is on its stream.
+	launched atomic.Uint64
 
 	mu       sync.Mutex
 	teams    []*Team
@@ -38,6 +40,7 @@ type Engine struct {
 	records  []*entry
 	spinners spinners
 	ticket   uint64
+	latest   *entry // The last to be published.
 	reported uint32 // Completions read.
 	launches uint32 // Of the daemon.
 	period   time.Duration

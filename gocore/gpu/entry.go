@@ -12,6 +12,7 @@ import (
 // entry is the host's side of a record.
 type entry struct {
 	task.Task
+	succession
 	team    *Team
 	work    *Work // Nil for a blocking call.
 	op      abi.Op

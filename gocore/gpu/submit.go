@@ -26,51 +26,61 @@ func (t *Team) submit(op *task.Task, w *Work) error {
 	defer e.quiet.RUnlock()
 	var l abi.Launch
 	blocking := w == nil
-	en, w, err := t.enter(op, w, nil, &l.Op)
+	en, err := t.enter(op, w, nil, &l.Op)
 	if err != nil || op.Stream == call.NoStream {
 		return err
 	}
 	stream := cuda.Stream(op.Stream)
-	if w != nil {
+	if en.work != nil {
 		err = e.post(&l, stream)
 	} else {
 		err = e.launchBlocking(&l, abi.RoleRunGate, abi.RoleRun, op.Plan.Volume, stream)
 	}
 	if err != nil {
-		return t.notLaunched(en, err)
+		return t.notLaunched(en.entry, err)
 	}
-	if blocking && w != nil {
-		return w.orderOrGiveUp(stream)
+	if en.work == nil {
+		e.confirm(en.succession, l.Op.Ticket)
+	} else if blocking {
+		return en.work.orderOrGiveUp(stream)
 	}
 	return nil
 }
 
+// entered is what a submitter may read of its entry, which can end as soon as it is launched.
+type entered struct {
+	entry *entry
+	work  *Work
+	succession
+}
+
 // enter makes an operation pending, and copies it to `to` for its launch. A blocking one, which
 // comes with no work, gets one if a single launch cannot both start it and wait.
-func (t *Team) enter(op *task.Task, w *Work, batch *leader, to *abi.Op) (*entry, *Work, error) {
+func (t *Team) enter(op *task.Task, w *Work, batch *leader, to *abi.Op) (entered, error) {
 	if op.InOrder {
 		t.joining.Lock()
 		defer t.joining.Unlock()
 	}
 	en, spins, err := t.reserve(op, w == nil, batch)
 	if err != nil {
-		return nil, nil, err
+		return entered{}, err
 	}
 	if w == nil && !spins {
 		w = &Work{team: t}
 	}
 	en.work = w
+	result := entered{entry: en, work: w}
 	if err = t.enroll(en); err == nil {
 		op.Slot, op.Number = en.Slot, en.Number
-		err = t.publish(en, to)
+		result.succession, err = t.publish(en, to)
 	}
 	if err != nil {
 		t.engine.mu.Lock()
 		defer t.engine.mu.Unlock()
 		t.engine.recycle(en)
-		return nil, nil, err
+		return entered{}, err
 	}
-	return en, w, nil
+	return result, nil
 }
 
 // notLaunched fails the communicator, since peers may have matched the entry already.
@@ -136,13 +146,13 @@ func (t *Team) enroll(en *entry) (err error) {
 
 // publish makes an entry pending, and copies its operation. One with no stream
 // goes on the submission queue.
-func (t *Team) publish(en *entry, to *abi.Op) error {
+func (t *Team) publish(en *entry, to *abi.Op) (succession, error) {
 	e := t.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if t.stopped != nil {
 		en.Entry.End(t.stopped)
-		return t.stopped // The kernels may have been told to abandon it, with its stream none the wiser.
+		return succession{}, t.stopped // The kernels may have been told to abandon it, with its stream none the wiser.
 	}
 	if en.Captured {
 		en.Entry.End(nil) // The timeline has its capture, and not its replays.
@@ -154,6 +164,7 @@ func (t *Team) publish(en *entry, to *abi.Op) error {
 	e.ticket += 2
 	en.op.Ticket, en.streams.Ticket, en.at = e.ticket, e.ticket, len(e.pending)
 	*to = en.op
+	e.succeed(en)
 	e.pending = append(e.pending, en)
 	t.pending++
 	if en.work != nil {
@@ -168,11 +179,11 @@ func (t *Team) publish(en *entry, to *abi.Op) error {
 		e.bell.Ring()
 	}
 	if en.Stream != call.NoStream {
-		return nil
+		return en.succession, nil
 	}
 	next := e.mailbox.Submitted
 	e.mailbox.Submissions[next%abi.Records] = en.op
 	atomic.StoreUint32(&e.mailbox.Submitted, next+1)
 	e.rouseDaemon(int(en.op.Lanes))
-	return nil
+	return succession{}, nil
 }

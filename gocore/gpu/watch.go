@@ -99,7 +99,11 @@ func (e *Engine) reap() {
 // reapBlocking ends the blocking calls, which leave only their state, to spare their kernels the queue.
 func (e *Engine) reapBlocking() {
 	for i := len(e.pending) - 1; i >= 0; i-- {
-		if en := e.pending[i]; en.work == nil && !en.Captured && en.place().Reached(en.Slot.Tag, match.Abandoned) {
+		en := e.pending[i]
+		if !en.blocks() || !en.place().Reached(en.Slot.Tag, match.Arriving) {
+			continue
+		}
+		if en.imply(); en.place().Reached(en.Slot.Tag, match.Abandoned) {
 			e.finish(en, !en.place().Reached(en.Slot.Tag, match.Done))
 		}
 	}

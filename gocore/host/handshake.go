@@ -25,9 +25,9 @@ search:
 			}
 		}
 		*use = (*use + 1) & arena.UseMask
-		return credit<<arena.UseBits | uint32(*use)
+		return credit<<arena.OfferShift | uint32(*use)
 	}
-	return arena.OfferStaged << arena.UseBits
+	return arena.OfferStaged << arena.OfferShift
 }
 
 // offer pushes what it can, and then sends the header, which publishes that data.
@@ -37,11 +37,11 @@ func (t *Team) offer(j *Job) bool {
 	header := &j.headers[route.Seat]
 	switch {
 	case eager.Program == nil:
-		*header = arena.OfferStaged << arena.UseBits
+		*header = arena.OfferStaged << arena.OfferShift
 	case eager.Program.Credit != 0:
 		*header = t.takeCredit(j)
 	default:
-		*header = arena.OfferNothing << arena.UseBits
+		*header = arena.OfferNothing << arena.OfferShift
 	}
 	if arena.HasCredit(*header) {
 		t.runSteps(j, eager, eager.Program.Early)
@@ -69,7 +69,7 @@ func (t *Team) hear(j *Job) bool {
 			return false
 		}
 		j.headers[j.heard] = header
-		j.staged = j.staged || header>>arena.UseBits == arena.OfferStaged
+		j.staged = j.staged || header>>arena.OfferShift == arena.OfferStaged
 	}
 	return true
 }
@@ -113,7 +113,7 @@ func (t *Team) release(j *Job) {
 	route := j.task.Route
 	for seat, header := range j.headers[:j.heard] {
 		if arena.HasCredit(header) {
-			t.ack(j, seat, header>>arena.UseBits, int(route.Seat)).Store(header & arena.UseMask)
+			t.ack(j, seat, header>>arena.OfferShift, int(route.Seat)).Store(header & arena.UseMask)
 		}
 	}
 	if j.staged && route.Seat >= route.Leader {

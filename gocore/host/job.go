@@ -97,7 +97,7 @@ func (t *Team) locate(j *Job, pass *plan.Pass, o plan.Operand, target bool, roun
 		if target {
 			sender, receiver = receiver, sender
 		}
-		buffer := uint32(sender)*uint32(route.Credits) + j.headers[sender]>>arena.UseBits
+		buffer := uint32(sender)*uint32(route.Credits) + j.headers[sender]>>arena.OfferShift
 		cell := route.Buffer / uint32(pass.Program.Cells) * uint32(o.Index)
 		return t.at(j, int(receiver), uint64(route.Inbox+buffer*route.Buffer+cell)), chunk
 	default:

@@ -26,7 +26,7 @@ var constants = []any{
 	"UseTarget", plan.UseTarget, "Copy", plan.Copy, "Reduce", plan.Reduce, "Signal", plan.Signal, "Wait", plan.Wait,
 
 	"MaxAcks", arena.MaxAcks, "PayloadBits", arena.PayloadBits, "PayloadMask", arena.PayloadMask,
-	"GrantWords", arena.GrantWords, "UseBits", arena.UseBits, "UseMask", arena.UseMask,
+	"GrantWords", arena.GrantWords, "OfferShift", arena.OfferShift, "Unattended", arena.Unattended, "UseMask", arena.UseMask,
 	"OfferNothing", arena.OfferNothing, "OfferStaged", arena.OfferStaged, "OfferSoon", arena.OfferSoon,
 	"OfferDirect", arena.OfferDirect, "MaxDirectSeats", plan.MaxDirectSeats, "LastSignal", arena.LastSignal,
 

@@ -193,4 +193,7 @@ type Mailbox struct {
 	_           [29]uint32
 	Completions [Records]uint64
 	Submissions [Records]Op
+	// Succeeded, written by Go, holds the ticket of a blocking operation whose end need not be
+	// reported, because the report of a later one will imply it. Kernels read only the first of each pair.
+	Succeeded [Records][2]uint64
 }

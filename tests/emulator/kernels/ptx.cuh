@@ -62,6 +62,9 @@ inline void store_unit(u64 address, const Unit &v, u64) { *emulator::global<Unit
 inline u32 load_pair(u64 address) { return *emulator::global<u16>(address); }
 inline u32 load_byte(u64 address) { return *emulator::global<u8>(address); }
 
+inline void fetch(u64 *to, u64 address) { *to = load_relaxed(address); }
+inline void await_fetch() {}
+
 inline u64 nanoseconds() { return emulator::read_clock(); }
 
 inline void await_previous_kernel() { emulator::wait_for_prerequisites(); }
