@@ -83,6 +83,7 @@ func (w *Work) order(stream cuda.Stream) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err == nil && !w.Ended() && capturing == en.Captured {
+		e.ticket += 2 // A hold that is later than its operation's ticket is known to have been launched.
 		en.hold(e.Identify(uintptr(stream)))
 	}
 	return err
