@@ -34,10 +34,9 @@ func (w *Work) current() *Work {
 // Peer returns the other end of a send or a receive, or call.AnySource.
 func (w *Work) Peer() int { return w.current().peer }
 
-// Notify calls callback once the operation has ended.
-func (w *Work) Notify(callback func(error)) {
-	w.outcome.Notify(func(err error) { callback(w.comm.tell(err)) })
-}
+// Notify calls callback once the operation has ended. That does not count as telling the program
+// of a failure, since a callback may only be there to free the buffers.
+func (w *Work) Notify(callback func(error)) { w.outcome.Notify(callback) }
 
 // Test reports whether the operation has ended, and its failure.
 func (w *Work) Test() (ended bool, err error) {
