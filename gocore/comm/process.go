@@ -135,7 +135,11 @@ func (p *Process) add(c *Comm) {
 	if len(p.comms) == 0 {
 		p.rank = c.globalRank
 	}
+	misleads := len(p.comms) == 0 || p.failure != ""
 	p.comms, p.changed, p.failure = append(p.comms, c), true, ""
+	if misleads {
+		p.refresh(time.Now()) // The process may die before the monitor's next look.
+	}
 	p.board.Beat(time.Now())
 	if !p.monitoring {
 		p.monitoring = true
