@@ -121,7 +121,7 @@ func (c *Comm) tell(err error) error {
 
 // Abort fails the communicator on every rank, and waits for none.
 func (c *Comm) Abort() error {
-	if !c.abort(fault.New(fault.Closed, "%s aborted the communicator", c.table.Who(c.place.Rank))) {
+	if !c.abort(c.givingUp("aborted")) {
 		return ErrClosed
 	}
 	return nil

@@ -40,7 +40,7 @@ func (c *Comm) Shrink() (*Comm, Recovery, error) {
 	}
 	// To peers, closing also says that this rank has given up on the rounds.
 	defer c.Close() //nolint:errcheck // It reports only the failure that the program is recovering from.
-	c.abort(fault.New(fault.Closed, "%s shrank the communicator", c.table.Who(c.place.Rank)))
+	c.abort(c.givingUp("shrank"))
 	if c.gpu != nil {
 		c.gpu.LetGo()
 	}
@@ -58,6 +58,12 @@ func (c *Comm) Shrink() (*Comm, Recovery, error) {
 		}
 	}
 	return nil, recovery, fault.New(fault.Peer, "the survivors failed %d times to form a communicator", plan.MaxSeats)
+}
+
+// givingUp returns the failure for what this rank did to the communicator. It passes on an earlier
+// failure of any of the process's groups, which peers would otherwise never hear of.
+func (c *Comm) givingUp(did string) error {
+	return fault.New(fault.Closed, "%s %s the communicator%s", c.table.Who(c.place.Rank), did, c.process.prelude())
 }
 
 type round struct {
