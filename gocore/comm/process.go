@@ -1,8 +1,9 @@
 package comm
 
 import (
+	"crypto/rand"
+	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"sync"
@@ -82,7 +83,12 @@ func (p *Process) introduce() (id waits.ID, files []*os.File, err error) {
 	return p.id, files, nil
 }
 
-func newID() waits.ID { return waits.ID(rand.Uint64() | 1) }
+// newID asks the kernel. Go's own generator is seeded at exec, so the children of a fork would agree.
+func newID() waits.ID {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	return waits.ID(binary.NativeEndian.Uint64(random[:]) | 1)
+}
 
 // christen returns the default name of a communicator that is not made from another, and the
 // global rank of its rank here. A process that is one rank of its oldest communicator keeps that number.

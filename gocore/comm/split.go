@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"unsafe"
 
@@ -23,7 +22,7 @@ func (c *Comm) Split(color, order int32) (*Comm, error) {
 	type wish struct{ color, order, rank, nonce int64 }
 	wishes := make([]wish, c.place.Size)
 	mine := &wishes[c.place.Rank]
-	*mine = wish{int64(color), int64(order), int64(c.place.Rank), rand.Int64()}
+	*mine = wish{int64(color), int64(order), int64(c.place.Rank), int64(newID())}
 
 	op := Op{Comm: c}
 	op.Task.Call = call.Call{
