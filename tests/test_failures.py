@@ -15,12 +15,9 @@ import dfccl
 from dfccl import NO_STREAM, Status
 from harness import DEVICES, cuda, ranks, reference
 from harness.checks import fails
+from harness.memory import ones
 from harness.operation import Operation
 from harness.slab import Slab, run_and_check
-
-
-def ones(rank, count=8, dtype="float32"):
-    return rank.buffer(np.ones(count, dtype))
 
 
 def check_a_new_communicator_works(rank):
@@ -58,7 +55,7 @@ def test_mismatch(rank):
 
 @ranks(2)
 def test_mismatch_of_uneven_counts(rank):
-    x, out = ones(rank), ones(rank)
+    x, out = ones(rank, 8), ones(rank, 8)
     counts = ([4, 4], [4, 4]) if rank.index == 0 else ([3, 5], [3, 5])
     with fails(Status.MISMATCH, "all_to_all_v"):
         rank.comm.all_to_all(x.array, out.array, *counts, stream=NO_STREAM)
@@ -74,18 +71,7 @@ def test_mismatch_of_a_transfer(rank):
 
 @ranks(3)
 def test_timeout_names_the_missing_rank(rank):
-    x = ones(rank)
-    # The timeout covers start-up too, which a busy machine can make slow.
-    comm = None
-    for attempt in range(8):
-        rank.meet()
-        with suppress(dfccl.Error):
-            comm = rank.init(f"try {attempt}", timeout=0.5 * 2**attempt)
-        made = np.array([comm is not None])
-        rank.comm.all_reduce(made, "and")
-        if made[0]:
-            break
-        comm = None
+    comm, x = rank.impatient(0.5), ones(rank)
     if rank.index != 1:
         with fails(Status.TIMEOUT, r'key "late".*not submitted by (rank 0, )?rank 1'):
             comm.all_reduce(x.array, key="late", stream=NO_STREAM)

@@ -7,12 +7,9 @@ import pytest
 
 import dfccl
 from harness import DEVICES, cuda, ranks
+from harness.memory import ones
 
 COUNTS = [4, 40_000, 700_001]
-
-
-def ones(rank, count=4):
-    return rank.buffer(np.ones(count, np.float32))
 
 
 @ranks(2, 3)

@@ -8,12 +8,8 @@ import pytest
 
 import dfccl
 from harness import DEVICES, cuda, ranks
-from harness.memory import DeviceMemory
+from harness.memory import DeviceMemory, ones
 from harness.rank import until
-
-
-def ones(rank, count=4):
-    return rank.buffer(np.ones(count, np.float32))
 
 
 @ranks(2, on=DEVICES)

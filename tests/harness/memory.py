@@ -128,3 +128,7 @@ class Buffer:
 
     def read(self):
         return self.memory.read(self.dtype, self.count)
+
+
+def ones(rank, count=4):
+    return rank.buffer(np.ones(count, np.float32))

@@ -1,10 +1,13 @@
 """What a test gets in each rank's process."""
 
 import functools
+import itertools
 import os
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+import numpy as np
 
 import dfccl
 from harness import cuda
@@ -58,6 +61,12 @@ class BaseRank:
         for peer in range(self.size):
             self.expect(f"meeting {self._meetings} {peer}")
 
+    def pids(self):
+        """Return every rank's process id. All must call it."""
+        (self.directory / f"pid {self.index}").write_text(str(os.getpid()))
+        self.meet()
+        return [int((self.directory / f"pid {peer}").read_text()) for peer in range(self.size)]
+
     def progress(self):
         """Put off the deadline, so that a hang shows soon and a slow machine fails nothing."""
         if time.monotonic() - self._told > 1:
@@ -90,6 +99,26 @@ class Rank(BaseRank):
             "timeout": self._patience,
         }
         return self.own(dfccl.init(**defaults | arguments))
+
+    def impatient(self, seconds):
+        """Return a communicator with this timeout, or a longer one if start-up needs that."""
+        world = self.comm
+        for attempt in itertools.count():
+            self.meet()
+            comm = None
+            with suppress(dfccl.Error):
+                comm = self.init(f"try {attempt}", timeout=seconds * 2**attempt)
+            made = np.array([comm is not None])
+            world.all_reduce(made, "and")
+            if made[0]:
+                return comm
+
+    def group(self, name, members=None):
+        """Split off a named communicator, which is None on the other ranks. All must call it."""
+        inside = members is None or self.index in members
+        if comm := self.own(self.comm.split(0 if inside else None)):
+            comm.set_name(name)
+        return comm
 
     def own(self, comm):
         """Close a communicator, which may be None, when the test ends."""
