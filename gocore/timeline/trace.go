@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"dfccl/gocore/fault"
@@ -42,17 +44,38 @@ func Write(w io.Writer, processes []Process, now time.Time) error {
 			origin = min(origin, p.Ring.Epoch+records[i][0].At[Submitted])
 		}
 	}
-	events, tracks := []event{}, 0
-	for i, p := range processes {
-		d := drawing{
-			report: p.Report, number: i + 1, shift: p.Ring.Epoch - origin, now: now.UnixNano() - p.Ring.Epoch,
-			rows: map[string][]row{}, tracks: max(tracks, len(processes)),
+	// A process that died may not have posted a group that it had just made, but its peers have.
+	groups := map[waits.ID]waits.Group{}
+	for _, p := range processes {
+		for _, group := range p.Report.Groups {
+			groups[group.ID] = group
 		}
-		d.name(0, "process_name", fmt.Sprintf("rank %d (pid %d)", p.Report.Rank, p.Report.PID))
+	}
+	events, nextTrack := []event{}, len(processes)+1
+	for i, p := range processes {
+		d := drawing{groups: maps.Clone(groups), shift: p.Ring.Epoch - origin, now: now.UnixNano() - p.Ring.Epoch, tracks: map[string][]*track{}}
+		for _, group := range p.Report.Groups {
+			d.groups[group.ID] = group
+		}
 		for j := range records[i] {
 			d.draw(&records[i][j])
 		}
-		events, tracks = append(events, d.events...), d.tracks
+		d.drawWaits()
+		number := i + 1
+		events = append(events,
+			metadata(number, 0, "process_name", "name", fmt.Sprintf("rank %d (pid %d)", p.Report.Rank, p.Report.PID)),
+			metadata(number, 0, "process_sort_index", "sort_index", number))
+		// Perfetto lists tracks by their numbers, so these keep each group's together, above the waits.
+		for _, title := range slices.Sorted(maps.Keys(d.tracks)) {
+			for _, t := range d.tracks[title] {
+				events = append(events, metadata(number, nextTrack, "thread_name", "name", title))
+				for _, e := range t.slices {
+					e.Process, e.Track = number, nextTrack
+					events = append(events, e)
+				}
+				nextTrack++
+			}
+		}
 	}
 	return json.NewEncoder(w).Encode(map[string]any{
 		"traceEvents": events, "displayTimeUnit": "ns",
@@ -69,77 +92,85 @@ func Save(path string, processes []Process) error {
 	return errors.Join(Write(file, processes, time.Now()), file.Close())
 }
 
-// A drawing lays out one process. Slices on a track must nest, so those that overlap get rows of their own.
-type drawing struct {
-	report     *waits.Report
-	number     int
-	shift, now int64
-	rows       map[string][]row
-	tracks     int
-	events     []event
+func metadata(process, track int, what, key string, value any) event {
+	return event{Phase: "M", Name: what, Process: process, Track: track, Args: map[string]any{key: value}}
 }
 
-type row struct {
-	track     int
+// A drawing lays out one process. Slices on a track must nest, so those that overlap get tracks of their own.
+type drawing struct {
+	groups     map[waits.ID]waits.Group
+	shift, now int64
+	tracks     map[string][]*track // By title.
+	waits      []wait
+}
+
+type wait struct {
+	title, name string
+	start, end  int64
+}
+
+type track struct {
+	slices    []event
 	busyUntil int64
 }
 
-func (d *drawing) name(track int, what, name string) {
-	d.events = append(d.events, event{Phase: "M", Name: what, Process: d.number, Track: track, Args: map[string]any{"name": name}})
-}
-
 // place returns a track that is free from start to end.
-func (d *drawing) place(title string, start, end int64) int {
-	rows := d.rows[title]
-	at := slices.IndexFunc(rows, func(r row) bool { return r.busyUntil < start })
+func (d *drawing) place(title string, start, end int64) *track {
+	at := slices.IndexFunc(d.tracks[title], func(t *track) bool { return t.busyUntil < start })
 	if at < 0 {
-		d.tracks++
-		at, rows = len(rows), append(rows, row{track: d.tracks})
-		d.rows[title] = rows
-		d.name(d.tracks, "thread_name", title)
+		at, d.tracks[title] = len(d.tracks[title]), append(d.tracks[title], &track{})
 	}
-	rows[at].busyUntil = end
-	return rows[at].track
+	d.tracks[title][at].busyUntil = end
+	return d.tracks[title][at]
 }
 
-func (d *drawing) slice(track int, name string, start, end int64, args map[string]any) {
+func (d *drawing) slice(on *track, name string, start, end int64, args map[string]any) {
 	micro := func(nanoseconds int64) float64 { return float64(nanoseconds) / 1e3 }
-	d.events = append(d.events, event{"X", name, d.number, track, micro(start + d.shift), micro(max(1, end-start)), args})
+	on.slices = append(on.slices, event{Phase: "X", Name: name, Time: micro(start + d.shift), Duration: micro(max(1, end-start)), Args: args})
 }
 
 func (d *drawing) draw(r *Record) {
-	c, group := r.Call(), waits.Group{Name: fmt.Sprintf("%x", r.Group)}
-	if at := slices.IndexFunc(d.report.Groups, func(g waits.Group) bool { return g.ID == r.Group }); at >= 0 {
-		group = d.report.Groups[at]
-	}
+	c, group := r.Call(), d.groups[r.Group]
+	group.Name = cmp.Or(group.Name, fmt.Sprintf("%x", r.Group))
 	name := fmt.Sprintf("%s #%d", c.Kind, c.Number)
 	switch {
 	case c.Kind == plan.Send:
 		name = fmt.Sprintf("send to %d", c.Peer)
 	case c.Kind == plan.Recv:
 		name = fmt.Sprintf("recv from %d", c.Peer)
+	case strings.HasSuffix(c.Key, "\x00"): // The library's own, since a program's keys are C strings.
+		name = strings.TrimSuffix(c.Key, "\x00")
 	case c.Key != "":
 		name = fmt.Sprintf("%s %q", c.Kind, c.Key)
 	}
 	args := map[string]any{"operation": c.Name(int(r.Rank)), "arguments": c.Signature.String()}
 	start := r.At[Submitted]
 	end := max(start+2, cmp.Or(r.At[Ended], d.now))
-	switch {
-	case r.At[Ended] == 0:
+	// The trace of a failure may be written before the executors have ended its operations.
+	switch ended := r.At[Ended] != 0; {
+	case !ended && group.Failure == "":
 		name += " (pending)"
-	case r.Outcome != fault.OK:
+	case !ended || r.Outcome != fault.OK:
 		name, args["failure"] = name+" (failed)", group.Failure
 	}
 
-	track := d.place(fmt.Sprintf("group %q", group.Name), start, end)
-	d.slice(track, name, start, end, args)
+	on := d.place(fmt.Sprintf("group %q", group.Name), start, end)
+	d.slice(on, name, start, end, args)
 	if began := r.At[Preempted]; began != 0 {
 		began = min(max(began, start+1), end-1)
-		d.slice(track, "preempted", began, min(end, cmp.Or(r.At[Resumed], math.MaxInt64)), nil)
+		d.slice(on, "preempted", began, min(end, cmp.Or(r.At[Resumed], math.MaxInt64)), nil)
 	}
 	for i, title := range [...]string{"thread waits", "stream waits"} {
 		if began := r.At[ThreadWaits+Moment(i)]; began != 0 && began < end {
-			d.slice(d.place(title, began, end), "wait for "+name, began, end, nil)
+			d.waits = append(d.waits, wait{title, fmt.Sprintf("wait for %s of %q", name, group.Name), began, end})
 		}
+	}
+}
+
+// drawWaits goes by time, as a thread that waits out of order would otherwise get a track for each wait.
+func (d *drawing) drawWaits() {
+	slices.SortStableFunc(d.waits, func(a, b wait) int { return cmp.Compare(a.start, b.start) })
+	for _, w := range d.waits {
+		d.slice(d.place(w.title, w.start, w.end), w.name, w.start, w.end, nil)
 	}
 }
