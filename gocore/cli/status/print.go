@@ -1,11 +1,14 @@
 package status
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf16"
 )
 
 // shown is how many of a group's operations are printed, besides those that a thread waits for.
@@ -21,6 +24,26 @@ func ranks(numbers []int) string {
 
 func duration(seconds float64) time.Duration {
 	return time.Duration(seconds * float64(time.Second)).Round(100 * time.Millisecond)
+}
+
+// printJSON also escapes what JSON allows but a terminal would act on, such as U+009B.
+func printJSON(w io.Writer, jobs []Job) error {
+	text, err := json.MarshalIndent(map[string]any{"jobs": jobs}, "", "  ")
+	if err != nil {
+		return err
+	}
+	var plain strings.Builder
+	for _, r := range string(text) {
+		if r == '\n' || unicode.IsPrint(r) {
+			plain.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&plain, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(w, plain.String())
+	return err
 }
 
 // print relies on the library, which quotes the keys and names in its texts.

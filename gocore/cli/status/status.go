@@ -1,7 +1,6 @@
 package status
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -42,9 +41,7 @@ func Run(options Options, w io.Writer) error {
 	}
 
 	if options.JSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		if err := encoder.Encode(map[string]any{"jobs": jobs}); err != nil {
+		if err := printJSON(w, jobs); err != nil {
 			return err
 		}
 	}
