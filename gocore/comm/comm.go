@@ -162,7 +162,7 @@ func (c *Comm) Close() error {
 	c.host.Join()
 	c.wildcards.join()
 	if c.gpu != nil {
-		if lost := c.gpu.Close(cause); err == nil {
+		if lost := c.gpu.Close(cause); err == nil && !c.told.Load() {
 			err = lost
 		}
 	}
