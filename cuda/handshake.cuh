@@ -24,8 +24,8 @@ __device__ __forceinline__ u64 input_word(const Job &job, u32 seat) {
 // A barrier must follow, and then choose_offer.
 __device__ __forceinline__ void read_acks(const Op &op) {
 #pragma unroll 1
-  for (u32 i = threadIdx.x; i < op.route.credits * op.route.seats; i += blockDim.x) {
-    block.acks[i] = load_relaxed32(op.home + op.route.acks + 4 * i);
+  for (u32 i = threadIdx.x; i < op.route.purse * op.route.seats; i += blockDim.x) {
+    block.acks[i] = load_relaxed32(op.home + op.route.acks + 4 * (op.route.first_credit * op.route.seats + i));
   }
 }
 
@@ -35,8 +35,8 @@ __device__ __forceinline__ u32 choose_offer(const Op &op) {
   if (!op.first.program) return kOfferStaged << kOfferShift;
   if (!block.program.credit) return kOfferNothing << kOfferShift;
 #pragma unroll 1
-  for (u32 credit = 0; credit < op.route.credits; credit++) {
-    const u32 *acks = block.acks + credit * op.route.seats;
+  for (u32 i = 0; i < op.route.purse; i++) {
+    const u32 credit = op.route.first_credit + i, *acks = block.acks + i * op.route.seats;
     const u32 last = acks[0], use = (last + 1) & kUseMask;
     u32 differences = 0;
     for (u32 seat = 1; seat < op.route.seats; seat++) differences |= acks[seat] ^ last;
@@ -145,6 +145,14 @@ __device__ __forceinline__ bool offers_stand(const Job &job) {
     withdrawn = !is_final(payload_of(load_relaxed(job.row + 8 * threadIdx.x), job.tag));
   }
   return !__syncthreads_or(withdrawn);
+}
+
+// Where ranks take turns on a GPU: lets the parked streams of the other seats, or of all, go on.
+// A wake that is lost or early only costs time.
+__device__ __forceinline__ void wake(const Op &op, bool self_too) {
+  if (op.wakes[0] != 0 && threadIdx.x < op.route.seats && (self_too || threadIdx.x != op.route.seat)) {
+    store_relaxed(op.wakes[0] + threadIdx.x * op.wakes[1], 1);
+  }
 }
 
 // Gives back the credits and the turn. Every lane has ended, so its loads have

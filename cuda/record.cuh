@@ -70,10 +70,11 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
   }
   if (queued) {
     // Packets pushed in vain must land before their credit is given back.
-    if (first_thread()) fence_system();
+    if (first_thread()) fence_seats(op);
     __syncthreads();
   }
   if (!abandoned) release(job);
+  wake(op, true);
   if (!queued && !(op.flags & (kFlagReport | kFlagCaptured | kFlagFollowed))) {
     // Whatever reads the output follows this launch on its stream.
     if (first_thread() && !skips_report(op)) job.report(kDone);
@@ -93,7 +94,7 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
     store_relaxed(address_of(&record.replayed), op.ticket);
   }
   if (queued || op.flags & kFlagReport) {
-    fence_system();
+    fence_seats(op);
   } else if (op.flags & kFlagFollowed) {
     fence_device();
   }
@@ -120,6 +121,7 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
     record.contexts[threadIdx.x] = fresh(threadIdx.x);
   }
   __syncthreads();
+  wake(op, false);
   if (!first_thread()) return;
   fence_device();  // For the contexts that other blocks saved.
   const u64 left = ((1ull << op.lanes) - 1) & ~ended;
@@ -244,7 +246,10 @@ __device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32
     Context context = abandon ? Context{0, 0, 0, kEnded} : saved;
     const bool stalled = !abandon && (held || !advance(job, lane, prepare(job, lane, context),
                                                        context, Patience::kLeast, Reach::kQuantum));
-    moved |= pun<u64>(context) != pun<u64>(saved);
+    if (pun<u64>(context) != pun<u64>(saved)) {
+      moved = true;
+      wake(block.op, false);
+    }
     __syncthreads();
 
     if (context.phase != kEnded) {

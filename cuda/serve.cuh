@@ -5,39 +5,50 @@
 
 // A block that may leave the GPU does so after this long without progress.
 constexpr u32 kIdleNanoseconds = 200000;
+// The same where its peers cannot run until it has left.
+constexpr u32 kYieldNanoseconds = 15000;
 constexpr u64 kNoKey = ~0ull;
+
+enum Prospect : u32 { kStuck, kMovable, kHasTurn };
 
 // For one thread. Whether a lane of a queued operation is worth a try. The record
 // may be reused meanwhile, which costs at worst a try in vain.
-__device__ __forceinline__ bool can_move(const Record &record, bool alarm) {
-  if (load_acquire(address_of(&record.unclaimed)) == 0) return false;
+__device__ __forceinline__ Prospect prospect_of(const Record &record, bool alarm) {
+  if (load_acquire(address_of(&record.unclaimed)) == 0) return kStuck;
   const Op &op = record.op;
-  if (alarm && is_abandoned(op)) return true;
-  if (record.contexts[0].phase == kUnoffered && record.unfinished == op.lanes) return is_due(op);
+  if (alarm && is_abandoned(op)) return kMovable;
+  if (record.contexts[0].phase == kUnoffered && record.unfinished == op.lanes) {
+    return is_due(op) ? kMovable : kStuck;
+  }
   const u64 row = record.row, tag = record.tag;
   const u32 seats = op.route.seats, leader = op.route.leader;
+  const u64 grant = load_relaxed(row + 8 * seats);
   u32 worst = 0;
 #pragma unroll 4
   for (u32 seat = 0; seat < seats; seat++) {
     worst = max(worst, payload_of(load_relaxed(row + 8 * seat), tag));
   }
-  if (!is_final(worst)) return false;
-  if (offer_in(worst) < kOfferDirect) return true;
-  if (payload_of(load_relaxed(row + 8 * seats), tag) != kAbsent) return true;
-  if (op.route.seat != leader) return false;
+  if (!is_final(worst)) return kStuck;
+  if (offer_in(worst) < kOfferDirect) return kMovable;
+  if (payload_of(grant, tag) != kAbsent) return kHasTurn;
+  if (op.route.seat != leader) return kStuck;
   const u64 turn = load_relaxed(op.turn);
   u64 differences = 0;
 #pragma unroll 4
   for (u32 seat = leader; seat < seats; seat++) {
     differences |= load_relaxed(op.freed + 8 * seat) ^ turn;
   }
-  return differences == 0;
+  return differences == 0 ? kMovable : kStuck;
 }
 
-// For one thread. Lower goes first: what this launch waits for, then by priority, then by age.
-__device__ __forceinline__ u64 key_of(const Op &op, u64 awaited) {
+// For one thread. Lower goes first: what this launch waits for, then by priority. Among equals
+// it is what has a turn, since others wait for that, and then the oldest. But a block leaves
+// the eager operations to others until it has tried its share of them.
+__device__ __forceinline__ u64 key_of(const Op &op, Prospect prospect, u64 awaited) {
   const u64 rank = op.ticket == awaited ? 1 : 2 + 127 - op.priority;
-  return rank << 54 | (op.ticket * kRecords + op.record) % (1ull << 54);
+  const bool shared_out = offers_eager(op) && op.lanes == 1 && op.record % gridDim.x != blockIdx.x;
+  const u64 tier = prospect == kHasTurn ? 0 : shared_out ? 2 : 1;
+  return rank << 54 | tier << 52 | (op.ticket * kRecords + op.record) % (1ull << 52);
 }
 
 // Returns the least key above `after` among the operations that can move.
@@ -49,8 +60,9 @@ __device__ __forceinline__ u64 search(const Scheduler &scheduler, u64 after, u64
   for (u32 word = threadIdx.x; word < kActiveWords; word += blockDim.x) {
     for (u32 bits = load_relaxed32(address_of(&scheduler.active[word])); bits; bits &= bits - 1) {
       const u32 index = (__ffs(bits) - 1) * kActiveWords + word;
-      if (!can_move(scheduler.records[index], alarm)) continue;
-      const u64 key = key_of(scheduler.records[index].op, awaited);
+      const Prospect prospect = prospect_of(scheduler.records[index], alarm);
+      if (prospect == kStuck) continue;
+      const u64 key = key_of(scheduler.records[index].op, prospect, awaited);
       if (key > after) best = min(best, key);
     }
   }
@@ -59,17 +71,23 @@ __device__ __forceinline__ u64 search(const Scheduler &scheduler, u64 after, u64
   return block.note;
 }
 
-// Queues the next operation on the submission queue, if there is one. Returns whether
-// the alarm is raised.
-__device__ __forceinline__ bool read_mail(const Engine &engine) {
-  constexpr u64 kAlarm = 1ull << 32, kTaken = 1ull << 33;
+struct Mail {
+  bool alarm;
+  bool taken;  // An operation has been queued, and is in block.op.
+  bool daemon;  // Is resident.
+};
+
+// Queues the next operation on the submission queue, if there is one.
+__device__ __forceinline__ Mail read_mail(const Engine &engine) {
+  constexpr u64 kAlarm = 1ull << 32, kTaken = 1ull << 33, kDaemon = 1ull << 34;
   u64 news = 0;
   if (first_thread()) {
     u32 *taken = &engine.scheduler.taken;
     const u32 next = load_relaxed32(address_of(taken));
+    const u64 blocks = load_relaxed(address_of(&engine.scheduler.daemon_blocks));
     const u64 word = load_acquire(address_of(&engine.mailbox.submitted));
     const bool won = int(u32(word) - next) > 0 && atomicCAS(taken, next, next + 1) == next;
-    news = next | (word >> 32 ? kAlarm : 0) | (won ? kTaken : 0);
+    news = next | (word >> 32 ? kAlarm : 0) | (won ? kTaken : 0) | (blocks > 1 ? kDaemon : 0);
   }
   news = broadcast(news);
 
@@ -79,7 +97,7 @@ __device__ __forceinline__ bool read_mail(const Engine &engine) {
     queue(engine, {block.op, block.op.first_tag, block.op.rows[0], 0}, 0, 0);
   }
   __syncthreads();
-  return news & kAlarm;
+  return {(news & kAlarm) != 0, (news & kTaken) != 0, (news & kDaemon) != 0};
 }
 
 // Why a block is serving.
@@ -87,6 +105,7 @@ struct Goal {
   const Op *op;  // Null for the daemon.
   bool ends;     // Reached when op has ended,
   u64 row, tag;  // or, if row is not 0, when every seat has a header there.
+  bool attempt = false;  // Its blocks serve and leave as the daemon's do.
 
   __device__ __forceinline__ bool reached(const Engine &engine) const {
     if (op == nullptr) return false;
@@ -110,7 +129,8 @@ __device__ __forceinline__ bool too_narrow(const Engine &engine, const Record &r
 // Works on queued operations until the goal is reached. A launch has one anchor.
 // If a stream waits for the launch, its anchor never leaves early and serves every
 // operation, so no later launch is needed for progress. Its other blocks serve only
-// the goal. They, and all the daemon's blocks, leave when idle.
+// the goal. They, and all the daemon's blocks, leave when idle. An anchor that is alone in its launch
+// stands back for a wide daemon, which serves everything until it leaves.
 __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anchor) {
   const bool daemon = goal.op == nullptr;
   const u64 awaited = daemon ? 0 : goal.op->ticket;
@@ -118,14 +138,19 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
   u32 idle_since = 0;
   for (bool first = true; !goal.reached(engine); first = false) {
     // Mail is a slow read, and a wait is often over without it.
-    const bool alarm = anchor && (daemon || !first) && read_mail(engine);
+    const Mail mail = anchor && (daemon || !first) ? read_mail(engine) : Mail{};
+    const bool alarm = mail.alarm;
     if (alarm && goal.row != 0 && __syncthreads_or(first_thread() && is_abandoned(*goal.op)))
       return;
 
     u64 key = kNoKey;
-    if (anchor || daemon) {
+    if (mail.taken) {
+      key = block.op.record;
+    } else if (!daemon && gridDim.x == 1 && mail.daemon && !alarm) {
+      continue;
+    } else if (anchor || daemon || goal.attempt) {
       key = search(engine.scheduler, tried, awaited, alarm);
-    } else if (__syncthreads_or(first_thread() && can_move(engine.record(*goal.op), false))) {
+    } else if (__syncthreads_or(first_thread() && prospect_of(engine.record(*goal.op), false))) {
       key = goal.op->record;
     }
     bool moved = false;
@@ -139,7 +164,8 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
     const u32 now = first_thread() ? u32(nanoseconds()) : 0;
     if (moved || first) idle_since = now;
     // A block leaves only between passes over the queue, so each operation has had its try.
-    const bool may_leave = daemon ? tried == 0 : !anchor;
-    if (__syncthreads_or(may_leave && now - idle_since > kIdleNanoseconds)) return;
+    const bool may_leave = daemon || goal.attempt ? tried == 0 && !mail.taken : !anchor;
+    const u32 idle = goal.attempt ? kYieldNanoseconds : kIdleNanoseconds;
+    if (__syncthreads_or(may_leave && now - idle_since > idle)) return;
   }
 }

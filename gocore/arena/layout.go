@@ -5,11 +5,11 @@ import "dfccl/gocore/plan"
 const (
 	// Slots bounds the operations in flight in one communicator.
 	Slots = 1 << 14
-	// Credits is how many collectives a rank can have pushed early at once.
+	// Credits is the size of a purse: the credits among which one collective looks for a free one.
 	Credits = 4
 	// PairCredits is how many small sends can be buffered from one rank to another.
 	PairCredits = 16
-	// MaxAcks bounds credits times seats.
+	// MaxAcks bounds a purse times the seats.
 	MaxAcks = Credits * plan.MaxSeats
 
 	line = 128
@@ -30,10 +30,10 @@ type Route struct {
 	Seats   uint8
 	// Leader grants turns. It and the seats after it hold staging during one.
 	Leader  uint8
-	Credits uint8
+	Credits uint8 // A multiple of Purse.
+	Purse   uint8
 	Paired  uint8
 	Ranks   [2]uint8 // Of the two seats, if Paired.
-	_       uint8
 }
 
 // Rank returns who sits in a seat.
@@ -56,9 +56,9 @@ type Layout struct {
 	// Spoiled and Latest are offsets in Counters, of the words that abi.Op describes.
 	Spoiled, Latest uint32
 
-	rowBytes     uint32
-	collective   Route
-	sends, recvs []Route
+	rowBytes         uint32
+	collective, tiny Route
+	sends, recvs     []Route
 }
 
 // New lays out an arena. Rooms are rounded to whole rows, and grown to the least that plans need.
@@ -85,16 +85,22 @@ func New(m plan.Machine, rank, size int) *Layout {
 	shared(Slots * uint64(l.rowBytes))
 	l.Probe, l.Spoiled, l.Latest = shared(n*8), private(4), private(8)
 	l.collective = Route{
-		Seat: uint8(rank), Seats: uint8(size), Credits: Credits, Buffer: uint32(m.Collective.Inbox),
-		Acks: shared(Credits * n * 4), Signals: shared(lanes * n * 8), Freed: shared(n * 8),
-		Inbox: shared(n * Credits * m.Collective.Inbox), Stage: shared(m.Collective.Stage),
-		Uses: private(Credits * 4), Turn: private(8),
+		Seat: uint8(rank), Seats: uint8(size), Purse: Credits,
+		Signals: shared(lanes * n * 8), Freed: shared(n * 8), Stage: shared(m.Collective.Stage), Turn: private(8),
 	}
+	withCredits := func(r Route, purses int, buffer uint64) Route {
+		credits := uint64(purses * Credits)
+		r.Credits, r.Buffer = uint8(credits), uint32(buffer)
+		r.Acks, r.Inbox, r.Uses = shared(credits*n*4), shared(n*credits*buffer), private(credits*4)
+		return r
+	}
+	l.collective = withCredits(l.collective, 1+m.Purses, m.Collective.Inbox)
+	l.tiny = withCredits(l.collective, m.TinyPurses, m.Tiny.Inbox)
 
 	// A rank stages one receive at a time, whoever sends it. Inboxes go by the
 	// sender, and the words that come back to a sender go by the receiver.
 	pair := Route{
-		Seats: 2, Leader: plan.Receiver, Paired: 1, Credits: PairCredits, Buffer: uint32(m.Pair.Inbox),
+		Seats: 2, Leader: plan.Receiver, Paired: 1, Credits: PairCredits, Purse: PairCredits, Buffer: uint32(m.Pair.Inbox),
 		Freed: shared(2 * 8), Stage: shared(m.Pair.Stage), Turn: private(8),
 	}
 	by := make([]Route, size)
@@ -129,6 +135,9 @@ func (l *Layout) Route(kind plan.Kind, peer int) *Route {
 		return &l.collective
 	}
 }
+
+// Tiny returns the route of a collective whose plan is Tiny.
+func (l *Layout) Tiny() *Route { return &l.tiny }
 
 // Row returns the offset of a slot's row.
 func (l *Layout) Row(slot uint32) uint32 { return slot * l.rowBytes }

@@ -12,19 +12,19 @@ const (
 // A header's payload is an offer above Unattended and a use: the credit that the seat pushed
 // with and how often that credit has been used, or one of these offers.
 const (
-	OfferShift = 18
+	OfferShift = 16
 	// Unattended: the seat's host needs to see the others' states, to know when to start its daemon.
 	Unattended = 1 << (OfferShift - 1)
 	UseMask    = Unattended - 1
 
 	// OfferNothing: the seat is content with the eager pass and pushes nothing.
-	OfferNothing = 60
+	OfferNothing = 252
 	// OfferDirect: the seat has no eager pass, and whoever needs its input can read it.
-	OfferDirect = 61
+	OfferDirect = 253
 	// OfferStaged: the seat has no credit or no eager pass, so all must take the staged one.
-	OfferStaged = 62
+	OfferStaged = 254
 	// OfferSoon: the seat's stream has reached the operation, and its real header is about to follow.
-	OfferSoon = 63
+	OfferSoon = 255
 )
 
 // A signal is the turn above the count of iterations done, or above LastSignal.

@@ -88,6 +88,8 @@ type Call struct {
 	InputBytes, OutputBytes uint64
 	// Allocation is CUDA's number for the memory of a device input.
 	Allocation uint64
+	// Resident is set if no buffer is in pinned or managed memory.
+	Resident bool
 }
 
 // Name says which operation c is, in words that mean the same on every rank.

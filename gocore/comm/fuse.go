@@ -2,6 +2,7 @@ package comm
 
 import (
 	"dfccl/gocore/call"
+	"dfccl/gocore/cuda"
 	"dfccl/gocore/gpu"
 )
 
@@ -33,6 +34,31 @@ func submitSome(ops []Op) (int, error) {
 		ops[i].Work = ops[i].Comm.onGPU(work, &ops[i].Task)
 	}
 	return count, err
+}
+
+// waitForSome waits for the first operation if that is blocking, and for any more that can share its launch.
+func waitForSome(ops []Op) (count int, err error) {
+	first := &ops[0]
+	var works [gpu.MaxFused]*gpu.Work
+	for ; count < min(len(ops), len(works)); count++ {
+		op := &ops[count]
+		if op.Async || op.Work.gpu == nil || op.Task.Stream == call.NoStream ||
+			op.Task.Stream != first.Task.Stream || op.Comm != first.Comm {
+			break
+		}
+		works[count] = op.Work.gpu
+	}
+	switch {
+	case first.Async:
+		return 1, nil
+	case count < 2:
+		return 1, first.Work.Wait(first.Task.Stream)
+	}
+	err = first.Comm.engine.Order(cuda.Stream(first.Task.Stream), works[:count]...)
+	for i := range count {
+		first.Comm.passed.heed(ops[i].Work.id)
+	}
+	return count, first.Comm.tell(err)
 }
 
 // runFused does a whole batch of blocking operations in one launch.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/gpu"
@@ -47,6 +48,7 @@ type greeting struct {
 	GPU         [16]byte
 	SMs         int
 	Share       int // gpu.Engine.Share.
+	MPS         bool
 	ThroughHost bool
 }
 
@@ -104,6 +106,7 @@ func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeti
 	}
 	if c.engine != nil {
 		mine.GPU, mine.SMs, mine.Share = c.engine.Device.UUID, c.engine.Device.SMs, c.engine.Share()
+		mine.MPS = c.engine.Device.MPS
 	}
 	data, err := json.Marshal(mine)
 	if err != nil {
@@ -164,6 +167,8 @@ func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
 	for _, g := range greetings {
 		options.Lanes = min(options.Lanes, gpu.Lanes(g.SMs, sharers[g.GPU]), cmp.Or(g.Share, plan.MaxLanes))
 		options.Compact = options.Compact && g.Share != 0
+		options.TimeSliced = options.TimeSliced || !g.MPS &&
+			slices.ContainsFunc(greetings, func(other greeting) bool { return other.GPU == g.GPU && other.Process != g.Process })
 	}
 	options.OneGPU = len(sharers) == 1
 	return options, true

@@ -54,11 +54,9 @@ func Run(ops []Op) error {
 			return giveUp(ops[:done], ops[min(done, len(ops)-1)].Comm.tell(err))
 		}
 	}
-	for i := range ops {
-		if ops[i].Async {
-			continue
-		}
-		if err := ops[i].Work.Wait(ops[i].Task.Stream); err != nil {
+	for done := 0; done < len(ops); {
+		count, err := waitForSome(ops[done:])
+		if done += count; err != nil {
 			return giveUp(ops, err)
 		}
 	}

@@ -64,7 +64,7 @@ func (w *Work) wait(stream uintptr) error {
 		if stream == call.NoStream {
 			return w.gpu.Wait(w.comm.interrupt)
 		}
-		return w.gpu.Order(cuda.Stream(stream))
+		return w.comm.engine.Order(cuda.Stream(stream), w.gpu)
 	}
 	if w.outcome.Ended() || !w.comm.hold() {
 		return w.outcome.Err()

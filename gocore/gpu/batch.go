@@ -61,7 +61,7 @@ func (b *Batch) Run() error {
 	err := b.start(&works, new(leader))
 	for _, w := range works {
 		if w != nil && err == nil {
-			err = w.order(cuda.Stream(b.tasks[0].Stream))
+			err = e.order(cuda.Stream(b.tasks[0].Stream), w)
 		}
 	}
 	return err

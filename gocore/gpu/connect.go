@@ -23,6 +23,8 @@ type Options struct {
 	Compact bool
 	// OneGPU is set if all ranks share one.
 	OneGPU bool
+	// TimeSliced is set if some ranks take turns on a GPU.
+	TimeSliced bool
 	// ThroughHost keeps the arenas in host memory even if the GPUs can reach each other.
 	ThroughHost bool
 	// Fatality ends the process, when a stream waits for an operation that has failed. If it
@@ -40,7 +42,7 @@ func (e *Engine) Connect(
 	ctx context.Context, meeting *rendezvous.Meeting, table *match.Table, library *plan.Library, options Options,
 ) (*Team, error) {
 	t := &Team{
-		engine: e, table: table, fatality: options.Fatality,
+		engine: e, table: table, fatality: options.Fatality, timeSliced: options.TimeSliced,
 		layout: newLayout(table.Rank, table.Size, options),
 	}
 	table.Region.Hold()

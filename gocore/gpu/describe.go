@@ -28,6 +28,11 @@ func (t *Team) describe(en *entry) {
 		op.Flags |= abi.FlagCaptured
 	} else if en.work != nil {
 		op.Flags |= abi.FlagReport
+		// Many of these can be in flight, so they take the purses in turn.
+		op.Route.FirstCredit = t.nextPurse(en) % (op.Route.Credits / op.Route.Purse) * op.Route.Purse
+	}
+	if op.Wakes = [2]uint64{}; t.timeSliced {
+		op.Wakes = [2]uint64{t.wakeAt(en.Route.Rank(0)), t.wakeAt(en.Route.Rank(min(1, int(en.Route.Seats)-1))) - t.wakeAt(en.Route.Rank(0))}
 	}
 	if en.InOrder {
 		op.Flags |= abi.FlagFollowed
@@ -41,7 +46,7 @@ func (t *Team) describe(en *entry) {
 	if max(en.InputBytes, en.OutputBytes) >= streamingBytes {
 		op.Flags |= abi.FlagStreaming
 	}
-	if t.layout.Machine.OneMemory {
+	if t.layout.Machine.OneMemory && en.Resident {
 		op.Flags |= abi.FlagOneGPU
 	}
 	if en.Plan.Direct.Program != nil && t.lend(en) {
@@ -51,6 +56,13 @@ func (t *Team) describe(en *entry) {
 			op.Lanes = 1 // Its receiver is sure to agree, and it only waits.
 		}
 	}
+}
+
+func (t *Team) nextPurse(en *entry) uint32 {
+	if en.Plan.Tiny {
+		return t.tinyPurse.Add(1)
+	}
+	return t.purse.Add(1)
 }
 
 // lend reports whether an entry can offer its direct pass. A graph cannot, since its
@@ -87,7 +99,7 @@ func (t *Team) describeRoute(op *abi.Op, r *arena.Route) {
 	op.Uses, op.Turn = uint64(t.counters)+uint64(r.Uses), uint64(t.counters)+uint64(r.Turn)
 	op.Route = abi.Route{
 		Inbox: r.Inbox, Buffer: r.Buffer, Acks: r.Acks, Stage: r.Stage, Signals: r.Signals,
-		Seat: uint32(r.Seat), Seats: uint32(r.Seats), Leader: uint32(r.Leader), Credits: uint32(r.Credits),
+		Seat: uint32(r.Seat), Seats: uint32(r.Seats), Leader: uint32(r.Leader), Credits: uint32(r.Credits), Purse: uint32(r.Purse),
 	}
 }
 

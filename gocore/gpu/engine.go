@@ -40,6 +40,9 @@ type Engine struct {
 	records  []*entry
 	spinners spinners
 	ticket   uint64
+	// burst counts the asynchronous operations that may run in any order, up to the last before a wait.
+	burst    int
+	waited   bool
 	latest   *entry // The last to be published.
 	reported uint32 // Completions read.
 	launches uint32 // Of the daemon.

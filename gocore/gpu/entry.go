@@ -28,7 +28,8 @@ type entry struct {
 	after        *match.Place
 	afterTag     uint64
 	firstInGraph bool
-	at           int // In Engine.pending.
+	parked       bool // A stream makes attempts at it, so a daemon is only the fallback.
+	at           int  // In Engine.pending.
 	record       uint16
 }
 
@@ -85,6 +86,7 @@ func (e *Engine) recycle(en *entry) {
 	e.extents.put(en.extents)
 	e.spinners.dismiss(en)
 	en.team, en.work, en.graph, en.extents, en.streams = nil, nil, nil, extentTable{}, task.Streams{}
+	en.parked = false
 	en.loan.Return()
 	lead := en.lead
 	if en.loan, en.lead = nil, nil; lead != en {

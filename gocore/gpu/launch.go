@@ -25,7 +25,7 @@ func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
 	return e.launch(l, abi.RolePost, 1, threadsToPost(&l.Op), stream)
 }
 
-// launchBatch starts operations side by side.
+// launchBatch starts operations side by side, or waits for them all.
 func (e *Engine) launchBatch(b *abi.Batch, role uint32, stream cuda.Stream) error {
 	b.Scheduler, b.Mailbox, b.Role = uint64(e.scheduler), uint64(e.mailboxAt), role
 	var blocks uint32
@@ -37,6 +37,9 @@ func (e *Engine) launchBatch(b *abi.Batch, role uint32, stream cuda.Stream) erro
 			blocks, threads = blocks+op.Lanes, max(threads, threadsFor(op))
 		}
 		b.Ends[i] = blocks
+	}
+	if role == abi.RoleAwait {
+		blocks, threads = 1, abi.Threads
 	}
 	return e.Context.Launch(e.batchKernel, int(blocks), threads, stream, unsafe.Pointer(b), e.overlaps)
 }

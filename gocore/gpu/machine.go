@@ -25,25 +25,34 @@ func Lanes(sms, sharers int) int {
 // newLayout sizes the arena. A compact one, for ranks that all have a communicator already,
 // takes 8 MiB with up to 8 ranks.
 func newLayout(rank, size int, options Options) *arena.Layout {
-	if !options.Compact {
-		return layoutWith(rank, size, options, 16<<20, 12<<20, 8<<20)
+	inbox := func(all uint64) uint64 { return max(8<<10, all/uint64(size*arena.Credits)) }
+	m := plan.Machine{
+		Pair:        plan.Room{Inbox: 8 << 10},
+		Lanes:       options.Lanes,
+		Packets:     true,
+		Direct:      true,
+		OneMemory:   options.OneGPU,
+		Sweep:       128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
+		DirectChunk: 80 << 10,
+		OneHop:      256 << 10,
+		TwoHops:     512 << 10,
 	}
-	const whole, inboxes, slack = 8 << 20, 2 << 20, 128 << 10
-	fixed := layoutWith(rank, size, options, inboxes, 0, 0)
-	left := max(whole-slack-int64(fixed.Bytes-fixed.Machine.Collective.Stage-fixed.Machine.Pair.Stage), 2<<20)
-	return layoutWith(rank, size, options, inboxes, uint64(left*3/4), uint64(left/4))
-}
-
-func layoutWith(rank, size int, options Options, inboxes, stage, pairStage uint64) *arena.Layout {
-	return arena.New(plan.Machine{
-		Collective: plan.Room{Inbox: max(8<<10, inboxes/uint64(size*arena.Credits)), Stage: stage},
-		Pair:       plan.Room{Inbox: 8 << 10, Stage: pairStage},
-		Lanes:      options.Lanes,
-		Direct:     true,
-		OneMemory:  options.OneGPU,
-		Packets:    true,
-		Sweep:      128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
-		OneHop:     256 << 10,
-		TwoHops:    512 << 10,
-	}, rank, size)
+	if options.TimeSliced {
+		// Each hop and each round costs a turn of every rank.
+		m.Sweep, m.DirectChunk, m.OneHop = 4<<20, 4<<20, 64<<20
+	}
+	if options.Compact {
+		const whole, slack = 8 << 20, 128 << 10
+		m.Collective.Inbox = inbox(2 << 20)
+		bare := arena.New(m, rank, size)
+		left := uint64(max(whole-slack-int64(bare.Bytes-bare.Machine.Collective.Stage-bare.Machine.Pair.Stage), 2<<20))
+		m.Collective.Stage, m.Pair.Stage = left*3/4, left/4
+		return arena.New(m, rank, size)
+	}
+	m.Collective, m.Pair.Stage, m.Purses = plan.Room{Inbox: inbox(16 << 20), Stage: 12 << 20}, 8<<20, 1
+	m.Tiny.Inbox, m.TinyPurses = 16<<10, min(32, 256/size)
+	if options.TimeSliced {
+		m.Collective.Stage = 36 << 20
+	}
+	return arena.New(m, rank, size)
 }

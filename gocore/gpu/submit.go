@@ -116,7 +116,7 @@ func (t *Team) reserve(op *task.Task, blocking bool, batch *leader) (_ *entry, s
 	e.spare = e.spare[:len(e.spare)-1]
 	en.Task, en.team, en.streams.On = *op, t, e.Identify(op.Stream)
 	t.follow(en)
-	spins = blocking && en.after == nil && !en.firstInGraph && t.admit(en, en.streams.On)
+	spins = blocking && t.attempts(en) == 0 && en.after == nil && !en.firstInGraph && t.admit(en, en.streams.On)
 	if spins && batch != nil {
 		batch.add(en)
 	}
@@ -169,6 +169,12 @@ func (t *Team) publish(en *entry, to *abi.Op) (succession, error) {
 	t.pending++
 	if en.work != nil {
 		en.work.entry = en
+		if e.waited {
+			e.burst, e.waited = 0, false
+		}
+		if !en.InOrder && en.Stream != call.NoStream {
+			e.burst++
+		}
 	} else {
 		en.Entry.Blocks(timeline.StreamWaits)
 		en.markAwaited()

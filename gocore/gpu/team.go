@@ -15,18 +15,20 @@ import (
 
 // Team is one rank's GPU executor for one communicator.
 type Team struct {
-	engine   *Engine
-	table    *match.Table
-	layout   *arena.Layout
-	fatality func(error) // Options.Fatality.
-	detour   string
-	shares   *share.Group // Nil with a detour.
+	engine     *Engine
+	table      *match.Table
+	layout     *arena.Layout
+	fatality   func(error) // Options.Fatality.
+	detour     string
+	timeSliced bool
+	shares     *share.Group // Nil with a detour.
 
 	arenas, counters, programs, tableAt cuda.Ptr
 	stride                              uint64
 	undo                                []func() error // Frees the arenas and the table, last first.
 
-	direct atomic.Uint64
+	direct           atomic.Uint64
+	purse, tinyPurse atomic.Uint32
 	// joining keeps in-order operations in the order of their numbers.
 	joining sync.Mutex
 
@@ -42,6 +44,8 @@ type Team struct {
 	dropped    bool      // An operation has ended without its result.
 	dying      bool      // fatality has been called.
 	closed     bool
+	wokenAt    time.Time
+	woken      bool // At the watcher's latest look.
 }
 
 // Engine returns the team's engine.

@@ -144,10 +144,13 @@ func (e *Engine) demand() (blocks int, unattended bool) {
 		if tag == en.op.FirstTag && phase == match.Queued {
 			en.Entry.Mark(timeline.Preempted)
 		}
-		if blocks < plan.MaxLanes && en.movable() {
+		if blocks < plan.MaxLanes && (!en.parked || en.team.woken) && en.movable() {
 			en.Entry.Mark(timeline.Resumed)
 			blocks += int(en.op.Lanes)
 		}
+	}
+	if blocks > 0 && e.burst >= crowd {
+		blocks = most
 	}
 	return min(blocks, most), unattended
 }
@@ -192,6 +195,7 @@ func (t *Team) noticeFailure() {
 func (e *Engine) raiseAlarms(now time.Time) {
 	var alarm uint32
 	for _, t := range e.teams {
+		t.unpark(now)
 		if t.pending == 0 {
 			continue
 		}

@@ -6,9 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dfccl/gocore/call"
-	"dfccl/gocore/cuda"
 	"dfccl/gocore/fault"
-	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/shm"
 	"dfccl/gocore/timeline"
 )
@@ -27,66 +25,6 @@ func (w *Work) Poll() {
 		defer e.mu.Unlock()
 		e.drain()
 	}
-}
-
-// Order holds a stream until the operation has ended.
-func (w *Work) Order(stream cuda.Stream) error {
-	w.team.engine.quiet.RLock()
-	defer w.team.engine.quiet.RUnlock()
-	return w.order(stream)
-}
-
-// orderOrGiveUp is for a blocking call, whose caller takes the buffers back on hearing of a failure.
-func (w *Work) orderOrGiveUp(stream cuda.Stream) error {
-	err := w.order(stream)
-	if t := w.team; err != nil && !w.Ended() {
-		t.Abort(t.table.Fail(err))
-		t.LetGo()
-	}
-	return err
-}
-
-func (w *Work) order(stream cuda.Stream) error {
-	t, e := w.team, w.team.engine
-	_, capturing, err := e.Context.Capture(stream)
-	if err != nil {
-		return fault.New(fault.Invalid, "the stream cannot be used: %v", err)
-	}
-	e.mu.Lock()
-	e.drain()
-	if w.Ended() {
-		e.mu.Unlock()
-		return w.Err()
-	}
-	t.noticeFailure()
-	en := w.entry
-	switch {
-	case t.stopped != nil:
-		err = t.stopped
-	case en.Captured && (!capturing || en.Stream != uintptr(stream)):
-		err = errCaptured
-	}
-	if err != nil {
-		e.mu.Unlock()
-		return err
-	}
-	en.markAwaited()
-	l, volume, spins := abi.Launch{Op: en.op}, en.Plan.Volume, capturing || t.admit(en, e.Identify(uintptr(stream)))
-	e.mu.Unlock()
-	if spins {
-		err = e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, stream)
-	} else if err = e.launchBlocking(&l, abi.RoleAwaitGate, abi.RoleAwait, volume, e.standIn); err == nil {
-		// The kernel went first. Whichever one heads the stand-in stream serves every operation.
-		err = e.Context.WaitValue(stream, e.endedAt(l.Op.Record), l.Op.Ticket)
-	}
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err == nil && !w.Ended() && capturing == en.Captured {
-		e.ticket += 2 // A hold that is later than its operation's ticket is known to have been launched.
-		en.hold(e.Identify(uintptr(stream)))
-	}
-	return err
 }
 
 var errCaptured = fault.New(fault.Invalid,

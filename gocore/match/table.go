@@ -52,12 +52,14 @@ type Member struct {
 	// Abandon tells the rank's own kernels to give up.
 	Abandon  atomic.Uint32
 	presence atomic.Uint32
+	// Wake is what the rank's parked streams wait for. Kernels clear it, and anybody may set it.
+	Wake atomic.Uint64
 
 	code   fault.Code
 	length uint32
 	groups [plan.MaxSeats]uint64 // Of fault.Error, up to the first 0.
 	text   [1968]byte
-	_      [512]byte // Keeps the pinned part a whole number of pages.
+	_      [504]byte // Keeps the pinned part a whole number of pages.
 }
 
 type head struct {

@@ -201,26 +201,38 @@ func (a author) directMove() *Program {
 	return p.handBack(receivers, senders)
 }
 
-// directReduce is stagedReduce, with each seat's piece read from the others' inputs.
+// directReduce is stagedReduce, with each seat's piece read from the others' inputs. A root has
+// the whole result to collect, so it reduces no slice, unless there is only one.
 func (a author) directReduce() *Program {
-	sources := a.sources(input(a.seat), func(peer int) Operand { return remote(peer, a.seat) })
-	if a.kind == ReduceScatter {
-		p := newProgram(1, 0)
-		p.reduce(0, sources, output(0))
-		return p.handBack(a.others(), a.others())
+	sources := func(piece int) []Operand {
+		return a.sources(input(piece), func(peer int) Operand { return remote(peer, piece) })
 	}
-	p := newProgram(1, a.seats)
-	p.sync(Wait, 1, 0, a.others())
 	switch {
-	case a.kind == AllReduce:
-		p.reduce(0, sources, stage(a.seat, 0), output(a.seat))
-	case a.seat == a.root:
-		p.reduce(0, sources, output(a.seat))
-	default:
-		p.reduce(0, sources, stage(a.seat, 0))
+	case a.kind == ReduceScatter:
+		p := newProgram(1, 0)
+		p.reduce(0, sources(a.seat), output(0))
+		return p.handBack(a.others(), a.others())
+	case a.kind == ReduceTo && a.seats == 2 && a.seat == a.root:
+		p := newProgram(1, 0)
+		p.reduce(0, sources(0), output(0))
+		return p.handBack(0, a.others())
+	case a.kind == ReduceTo && a.seats == 2:
+		return newProgram(1, 0).handBack(a.others(), 0)
+	}
+
+	slices, slice := a.seats, func(seat int) int { return seat }
+	if a.kind == ReduceTo {
+		slices, slice = a.seats-1, func(seat int) int { return (seat + a.seats - a.root - 1) % a.seats }
+	}
+	p := newProgram(1, slices)
+	p.sync(Wait, 1, 0, a.others())
+	if a.kind == AllReduce {
+		p.reduce(0, sources(a.seat), stage(a.seat, 0), output(a.seat))
+	} else if a.seat != a.root {
+		p.reduce(0, sources(slice(a.seat)), stage(a.seat, 0))
 	}
 	if a.kind == AllReduce || a.seat == a.root {
-		p.copy(1, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, 0), output(peer) }))
+		p.copy(1, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, 0), output(slice(peer)) }))
 	}
 	p.sync(Signal, 0, 0, a.others())
 	return p

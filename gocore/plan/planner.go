@@ -17,12 +17,19 @@ type Room struct {
 // Machine is what a planner knows about an executor. Every rank must use the same.
 type Machine struct {
 	Collective, Pair Room
-	Lanes            int
+	// Purses is how many sets of credits collectives have beyond one.
+	Purses int
+	// Tiny collectives have TinyPurses sets of their own, if any. They stage with the rest.
+	Tiny       Room
+	TinyPurses int
+	Lanes      int
 	// Packets is set if inboxes hold self-flagging packets, which take twice the room.
 	Packets bool
 	// Sweep is the most that a lane should move in one step, or stage in one round. It keeps
 	// staging in the cache.
 	Sweep uint64
+	// DirectChunk is the most that a lane of a direct pass stages in one round.
+	DirectChunk uint64
 	// OneHop is the most that a seat should push to several peers in a one-hop program.
 	OneHop uint64
 	// TwoHops is the largest all-reduce for the two-hop program.
@@ -58,6 +65,7 @@ type Pass struct {
 // Plan is one seat's work in one operation.
 type Plan struct {
 	Eager, Staged, Direct Pass
+	Tiny                  bool   // The eager pass uses the tiny credits.
 	Volume                uint64 // About how many bytes the busiest seat sends.
 	Extents               []Extent
 }
@@ -103,11 +111,12 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 
 	if p.Eager.Program != nil {
 		p.Eager.deal(lanes, math.MaxUint32)
+		p.Tiny = m.TinyPurses > 0 && !r.Kind.Paired() && r.Kind != AllToAllV && p.Eager.fits(m, m.Tiny)
 	} else if c.direct != nil && m.Direct && (r.Kind != Broadcast || m.OneMemory || peers == 1) {
 		// Over links, every reader of a broadcast would load the root's.
 		chunk := m.Sweep * directSweeps / peers
 		if p.Direct.cut(c.direct, r.Bytes); c.direct.Slices > 0 {
-			chunk = min(room.Stage/uint64(2*lanes), m.Sweep*2/peers, m.Sweep)
+			chunk = min(room.Stage/uint64(2*lanes), m.DirectChunk)
 		}
 		p.Direct.deal(lanes, chunk)
 	}

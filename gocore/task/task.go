@@ -56,6 +56,9 @@ func (t *Task) Prepare(library *plan.Library, layout *arena.Layout) error {
 	if !library.Plan(&layout.Machine, t.Request(), &t.Plan) {
 		return t.Refuse(fault.Limit, "the buffers are too large for this communicator's staging memory")
 	}
+	if t.Plan.Tiny {
+		t.Route = layout.Tiny()
+	}
 	return nil
 }
 

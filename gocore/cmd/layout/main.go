@@ -38,7 +38,7 @@ var constants = []any{
 	"FlagFollowed", abi.FlagFollowed, "FlagDirect", abi.FlagDirect, "FlagOneGPU", abi.FlagOneGPU, "MaxFused", abi.MaxFused,
 	"FlagFirstInGraph", abi.FlagFirstInGraph, "FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
-	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,
+	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleAttempt", abi.RoleAttempt, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,
 	"CompletionAbandoned", abi.CompletionAbandoned,
 
 	"Float32", elem.Float32, "Float64", elem.Float64, "Float16", elem.Float16, "BFloat16", elem.BFloat16,

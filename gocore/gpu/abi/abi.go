@@ -33,7 +33,7 @@ const (
 	FlagFirstInGraph
 	// FlagDirect: the seat offers the direct pass.
 	FlagDirect
-	// FlagOneGPU: every seat and every arena is on this GPU.
+	// FlagOneGPU: every seat, every arena and this seat's buffers are on this GPU.
 	FlagOneGPU
 )
 
@@ -64,7 +64,10 @@ type Op struct {
 	Extents       uint64 // A plan.Plan's, or 0.
 	State         uint64 // This seat's match.Place. The other seats' are PlaceStride apart.
 	Abandon       uint64
-	FirstTag      uint64 // Each replay of a captured operation adds one.
+	// Wakes holds, where ranks take turns on a GPU, the match.Member.Wake of seat 0 and the
+	// distance to the next seat's. Otherwise it is zero.
+	Wakes    [2]uint64
+	FirstTag uint64 // Each replay of a captured operation adds one.
 	// Ticket is even, and grows with each operation on this context.
 	Ticket uint64
 	// Rows are in this seat's arena. Replays alternate between them, since a seat
@@ -97,6 +100,8 @@ type Op struct {
 type Route struct {
 	Inbox, Buffer, Acks, Stage, Signals uint32
 	Seat, Seats, Leader, Credits        uint32
+	// The seat looks at Purse credits, from FirstCredit on.
+	FirstCredit, Purse uint32
 }
 
 // Roles of a Launch.
@@ -113,6 +118,8 @@ const (
 	RoleAwaitGate
 	// RoleSettle ends when the last replay of Op has, which its graph need not have waited for.
 	RoleSettle
+	// RoleAttempt does what it can for Op, ahead of a wait for this seat's wake word.
+	RoleAttempt
 	// RoleDaemon serves the queued operations until none can move. It has no Op.
 	RoleDaemon
 	// RoleProbe only stores Op's tag in each seat's row, to prove that such stores arrive.
@@ -128,7 +135,7 @@ type Launch struct {
 }
 
 // Batch is the parameter of the kernel that starts several operations side by side, as
-// RoleRun or RolePost. None may be captured, and under RoleRun none may follow another.
+// RoleRun or RolePost, or that is a RoleAwait for them all. None may be captured, and under RoleRun none may follow another.
 type Batch struct {
 	Scheduler uint64
 	Mailbox   uint64
@@ -168,13 +175,14 @@ type Record struct {
 
 // Scheduler is the device memory that all launches on one context share.
 type Scheduler struct {
-	Taken       uint32 // From the submission queue.
-	Completed   uint32 // Onto the completion queue.
-	DaemonGone  uint32 // Blocks of the running daemon that have left.
-	DaemonExits uint32
-	Preemptions uint64
-	Active      [ActiveWords]uint32
-	Records     [Records]Record
+	Taken        uint32 // From the submission queue.
+	Completed    uint32 // Onto the completion queue.
+	DaemonGone   uint32 // Blocks of the running daemon that have left.
+	DaemonExits  uint32
+	DaemonBlocks uint64 // Resident now.
+	Preemptions  uint64
+	Active       [ActiveWords]uint32
+	Records      [Records]Record
 }
 
 // A completion holds the record, CompletionAbandoned, and above bit 32 its place in the queue plus one.
