@@ -87,7 +87,7 @@ class Rank:
         if options.memory == "cuda":
             self.device = index % cuda.device_count()
             cuda.use(self.device)
-            self.streams = [cuda.Stream(), cuda.Stream()]
+            self.free, self.streams = cuda.free_bytes(), [cuda.Stream(), cuda.Stream()]
             copies = cuda.Stream()
             self.x, self.out = (DeviceMemory(4 * SLAB, self.device, copies, "plain") for _ in "xy")
         else:
@@ -186,7 +186,7 @@ class Rank:
         return {
             "private MiB": int(status["RssAnon"]) / 1024,
             "shared MiB": int(status["RssShmem"]) / 1024,
-            "GPU MiB": 0 if self.device is None else -cuda.free_bytes() / 2**20,
+            "GPU MiB": 0 if self.device is None else (self.free - cuda.free_bytes()) / 2**20,
             "threads": int(status["Threads"]),
             "descriptors": len(os.listdir("/proc/self/fd")),
         }
