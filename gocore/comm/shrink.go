@@ -39,7 +39,7 @@ func (c *Comm) Shrink() (*Comm, Recovery, error) {
 		return nil, Recovery{}, ErrClosed
 	}
 	// To peers, closing also says that this rank has given up on the rounds.
-	defer c.Close() //nolint:errcheck // It reports only the failure that the program is recovering from.
+	defer c.Close() // It reports only the failure that the program is recovering from.
 	c.abort(c.givingUp("shrank"))
 	if c.gpu != nil {
 		c.gpu.LetGo()

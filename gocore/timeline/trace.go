@@ -143,7 +143,7 @@ func (d *drawing) draw(r *Record) {
 	case c.Key != "":
 		name = fmt.Sprintf("%s %q", c.Kind, c.Key)
 	}
-	args := map[string]any{"operation": c.Name(int(r.Rank)), "arguments": c.Signature.String()}
+	args := map[string]any{"operation": c.Name(int(r.Rank)), "arguments": c.String()}
 	start := r.At[Submitted]
 	end := max(start+2, cmp.Or(r.At[Ended], d.now))
 	// The trace of a failure may be written before the executors have ended its operations.
