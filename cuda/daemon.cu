@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     Job job = {op, op.first_tag, op.rows[0], 0};
     const Reach reach = role == kRolePost ? Reach::kEager : Reach::kEnd;
     u64 ended;
-    if (!start(engine, job, blockIdx.x, gridDim.x, reach, ended)) return;
+    if (!start(engine, job, gridDim.x, reach, ended)) return;
     if (is_over(job, ended)) admit_next_kernel();
     settle(engine, job, gridDim.x, ended);
     if (role == kRolePost || is_over(job, ended)) return;
@@ -87,7 +87,7 @@ __device__ __forceinline__ u32 start_batch(const Engine &engine, const Batch &ba
   const Reach reach = batch.role == kRolePost ? Reach::kEager : Reach::kEndBeside;
   Job job = {op, op.first_tag, op.rows[0], 0};
   u64 ended;
-  if (!start(engine, job, blockIdx.x - first, blocks, reach, ended)) return 0;
+  if (!start(engine, job, blocks, reach, ended)) return 0;
 
   // Counted first, since the host may reuse the count's record once all have ended.
   u32 queued = 0;

@@ -11,8 +11,8 @@ __device__ __forceinline__ bool is_final(u32 header) { return offer_in(header) <
 // The header orders nothing: packets carry their own flags, and staging has its signals.
 __device__ __forceinline__ void send_header(const Job &job, u32 header) {
   const Route &route = job.op.route;
-  if (threadIdx.x < route.seats) {
-    store_relaxed(job.at_seat(threadIdx.x, job.row + 8 * route.seat), tagged(job.tag, header));
+  if (spare_thread() < route.seats) {
+    store_relaxed(job.at_seat(spare_thread(), job.row + 8 * route.seat), tagged(job.tag, header));
   }
 }
 
@@ -63,13 +63,16 @@ __device__ __forceinline__ void offer(const Job &job, u32 header) {
     }
     fence_system();
     __syncthreads();
-  } else if (job.op.flags & kFlagDirect && threadIdx.x < route.seats &&
-             job.op.inputs[threadIdx.x]) {
-    store_relaxed(job.at_seat(threadIdx.x, input_word(job, route.seat)),
-                  job.op.inputs[threadIdx.x]);
+  }
+  const u32 seat = spare_thread();
+  if (seat >= route.seats) return;
+  // What was pushed is harmless without a header, so only this waits for the check.
+  const u32 spoiled = load_relaxed32(job.op.spoiled);
+  if (job.op.flags & kFlagDirect && job.op.inputs[seat]) {
+    store_relaxed(job.at_seat(seat, input_word(job, route.seat)), job.op.inputs[seat]);
     fence_seats(job.op);
   }
-  send_header(job, header | (job.op.flags & kFlagReport ? kUnattended : 0));
+  if (!spoiled) send_header(job, header);
 }
 
 // Refreshes block.row and returns this thread's entry. A barrier must follow, and
@@ -99,49 +102,64 @@ __device__ __forceinline__ void try_grant(const Job &job, u64 freed) {
   store_relaxed(grant + 8, tagged(job.tag, (last + 1) >> kPayloadBits & kPayloadMask));
 }
 
+// A barrier must follow.
+__device__ __forceinline__ void read_inputs(const Job &job) {
+  if (job.op.flags & kFlagDirect && spare_thread() < job.op.route.seats) {
+    block.inputs[spare_thread()] = load_relaxed(input_word(job, spare_thread()));
+  }
+}
+
 // Waits until every seat has arrived and, unless all can go eagerly, for the turn.
-// On success block.row and job.turn say which. One lane per operation may grant.
+// On success block.row and job.turn say which, and block.inputs is filled in. One lane per operation may grant.
 __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patience) {
   const Route &route = job.op.route;
   const bool is_header = threadIdx.x < route.seats;
   const bool grants = may_grant && route.seat == route.leader;
-  do {
+  for (bool heard = false;;) {
+    // The addresses are read while the turn is awaited. They count once their headers have been seen.
+    read_inputs(job);
     // A seat frees its turn once its loads have returned, so this needs no acquire.
     const u64 freed = grants && is_header ? load_relaxed(job.op.freed + 8 * threadIdx.x) : 0;
     const u32 entry = poll_row(job);
     if (!__syncthreads_or(is_header && offer_in(entry) >= kOfferDirect)) return true;
-    if (__syncthreads_or(is_header && !is_final(entry))) continue;
-    if (!__syncthreads_or(entry == kAbsent)) {
-      job.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
-      return true;
+    if (!__syncthreads_or(is_header && !is_final(entry))) {
+      if (!__syncthreads_or(entry == kAbsent)) {
+        job.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
+        if (!heard) read_inputs(job);
+        return true;
+      }
+      heard = true;
+      // This cannot grant twice: the turn that it grants is not freed before this lane ends.
+      if (grants) try_grant(job, freed);
     }
-    // This cannot grant twice: the turn that it grants is not freed before this lane ends.
-    if (grants) try_grant(job, freed);
-  } while (!patience.spent());
-  return false;
+    if (patience.spent()) return false;
+  }
 }
 
-// After a match that gave a turn: whether all offered the direct pass, and if so, their inputs.
-__device__ __forceinline__ bool learn_inputs(const Job &job) {
-  if (!(job.op.flags & kFlagDirect)) return false;
-  const bool is_header = threadIdx.x < job.op.route.seats;
-  if (is_header) block.inputs[threadIdx.x] = load_relaxed(input_word(job, threadIdx.x));
-  return !__syncthreads_or(is_header && offer_in(block.row[threadIdx.x]) != kOfferDirect);
+// After a match that gave a turn.
+__device__ __forceinline__ bool all_offer_direct(const Job &job) {
+  return job.op.flags & kFlagDirect &&
+         __syncthreads_and(threadIdx.x >= job.op.route.seats || offer_in(block.row[threadIdx.x]) == kOfferDirect);
+}
+
+// After a match.
+__device__ __forceinline__ bool all_attend(const Job &job) {
+  return !__syncthreads_or(threadIdx.x < job.op.route.seats && block.row[threadIdx.x] & kUnattended);
 }
 
 // A seat that gives up a direct offer lets its program reuse the input, so it first takes its
 // header back. A barrier must follow.
 __device__ __forceinline__ void withdraw(const Job &job) {
   send_header(job, kOfferSoon << kOfferShift);
-  if (threadIdx.x < job.op.route.seats) fence_system();
+  if (spare_thread() < job.op.route.seats) fence_system();
 }
 
-// Whether all that a direct lane has read was still on offer. The fence also lands the lane's
-// signals before any of the next turn.
+// Whether all that a direct lane has read was still on offer. Its loads have returned.
 __device__ __forceinline__ bool offers_stand(const Job &job) {
   bool withdrawn = false;
   if (threadIdx.x < job.op.route.seats) {
-    fence_seats(job.op);
+    // A receiver's turn does not wait for its sender, so its signal must land before the next turn's.
+    if (job.op.route.leader != 0) fence_seats(job.op);
     withdrawn = !is_final(payload_of(load_relaxed(job.row + 8 * threadIdx.x), job.tag));
   }
   return !__syncthreads_or(withdrawn);

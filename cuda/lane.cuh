@@ -39,11 +39,12 @@ __device__ __forceinline__ bool prepare(const Job &job, u32 lane, const Context 
 }
 
 // Makes this seat's header known in block.row, and to the peers if this lane offers.
-__device__ __forceinline__ bool learn_offer(const Job &job, Context &context, Patience &patience) {
+__device__ __forceinline__ bool learn_offer(const Job &job, Context &context, Reach reach) {
   const u32 seat = job.op.route.seat;
   if (context.phase == kUnoffered) {
-    offer(job, block.row[seat]);
+    offer(job, block.row[seat] | (reach == Reach::kEnd ? 0 : kUnattended));
   } else if (offers_eager(job.op)) {
+    Patience patience(reach == Reach::kQuantum ? Patience::kLeast : Patience::kStalled);
     while (__syncthreads_or(!is_final(poll_row(job)) && threadIdx.x == seat)) {
       if (patience.spent()) return false;
     }
@@ -66,7 +67,7 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
   const Op &op = job.op;
   Patience patience(budget);
   if (context.phase <= kPushing) {
-    if (!learn_offer(job, context, patience)) return false;
+    if (!learn_offer(job, context, reach)) return false;
     if (reach == Reach::kQuantum && context.phase == kUnoffered && first_thread())
       job.report(kQueued);
     context.phase = kMatching;
@@ -80,10 +81,10 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
 
   if (!match(job, lane == 0, patience)) return false;
   if (op.reduction == kPremulSum) load_scales(op);
+  // The next kernel's blocks cannot leave once admitted, so the operation must be sure to end
+  // without more room. A seat that attends has had all its blocks begin, and one of them stays.
+  if (reach == Reach::kEnd && op.flags & kFlagBrief && all_attend(job)) admit_next_kernel();
   if (job.turn == 0) {
-    // The next kernel's blocks cannot leave once admitted, so this one must be sure to end
-    // without them. With one lane and one hop, the block that sent a header also pushes.
-    if (reach == Reach::kEnd && op.lanes == 1 && block.program.slices == 0) admit_next_kernel();
     if (context.phase == kMatching) context = {0, 0, block.program.early, kRunning};
     if (!run_eager(op, ragged, context, patience)) return false;
     context.phase = kEnded;
@@ -92,7 +93,8 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
 
   context.phase = kRunning;
   if (reach == Reach::kEager) return false;
-  const bool direct = learn_inputs(job);
+  patience.reward();  // The peers put an operation that has a turn first.
+  const bool direct = all_offer_direct(job);
   const Pass &pass = direct ? op.first : op.staged;
   bool located = !op.first.program;
   if (!located && !direct) {

@@ -108,10 +108,14 @@ __device__ __forceinline__ void signal(const Job &job, u64 peers, u32 lane, u32 
 __device__ __forceinline__ bool wait(const Job &job, u64 peers, u32 lane, u32 lanes, u32 count,
                                      Patience &patience) {
   const Route &route = job.op.route;
-  const bool polls = threadIdx.x < lanes * route.seats && peers >> threadIdx.x % route.seats & 1;
-  const u64 word = job.op.home + route.signals + 8 * (lane * route.seats + threadIdx.x);
+  const u64 words = job.op.home + route.signals + 8 * lane * route.seats;
   do {
-    if (__syncthreads_and(!polls || load_acquire(word) >= tagged(job.turn, count))) return true;
+    bool missing = false;
+#pragma unroll 1
+    for (u32 i = threadIdx.x; i < lanes * route.seats; i += blockDim.x) {
+      if (peers >> i % route.seats & 1) missing |= load_acquire(words + 8 * i) < tagged(job.turn, count);
+    }
+    if (!__syncthreads_or(missing)) return true;
   } while (!patience.spent());
   return false;
 }
@@ -132,7 +136,7 @@ __device__ __forceinline__ bool run_in_turn(const Job &job, const Pass &pass, u3
     }
     if (step.action == kWait) {
       const u32 count = last ? kLastSignal : context.iteration;
-      const u32 lanes = job.op.lanes < pass.lanes ? pass.lanes : 1;
+      const u32 lanes = !step.once ? 1 : lane == 0 ? pass.lanes : 0;
       if (!wait(job, step.peers, lane, lanes, count, patience)) return false;
     } else {
       const Move move = move_of(job.op, pass, step);

@@ -142,14 +142,16 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
 }
 
 // Runs one lane of a new operation, without a claim. No block waits for another: this returns
-// true in the last of the operation's `blocks` to leave, with the lanes that have ended.
-__device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 lane, u32 blocks,
-                                      Reach reach, u64 &ended) {
+// true in the last of the operation's `blocks` to leave, with the lanes that have ended. The last to
+// begin takes lane 0, so that the header tells peers that none is still waiting for room.
+__device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 blocks, Reach reach, u64 &ended) {
   const Op &op = job.op;
-  Context context = fresh(lane);
+  Record &record = engine.record(op);
   if (first_thread() && may_skip_report(op)) {
     fetch(block.succeeded, address_of(engine.mailbox.succeeded[op.record]));
   }
+  const u32 lane = blocks == 1 ? 0 : blocks - 1 - broadcast(first_thread() ? atomicAdd(&record.arrivals, 1ull) : 0);
+  Context context = fresh(lane);
   // Only a post follows another operation. It must not take a credit that it may not use.
   bool due = true;
   if (op.after != 0 || op.flags & kFlagFirstInGraph) {
@@ -163,12 +165,10 @@ __device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 lane, 
     block.news_address = lane == 0 ? op.state : 0;
     block.news = job.state(kOffered);
   }
-  // The credit is taken, so only a failure may still hold the operation back.
-  if (due && (lane != 0 || !__syncthreads_or(first_thread() && load_relaxed32(op.spoiled)))) {
+  if (due) {
     advance(job, lane, ragged, context, reach == Reach::kEager ? 0 : Patience::kMost, reach);
   }
 
-  Record &record = engine.record(op);
   ended = u64(context.phase == kEnded) << lane;
   if (!ended) {
     __syncthreads();
@@ -180,13 +180,16 @@ __device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 lane, 
   if (blocks > 1) {
     __syncthreads();
     if (first_thread()) {
-      if (op.flags & kFlagFollowed) fence_device();
+      if (op.flags & kFlagFollowed || reach == Reach::kEager) fence_device();
       block.note = atomicAdd(&record.starters, 1ull << kMaxLanes | ended);
     }
     __syncthreads();
     const u64 starters = block.note;
     if (starters >> kMaxLanes != blocks - 1) return false;
-    if (first_thread()) store_relaxed(address_of(&record.starters), 0);
+    if (first_thread()) {
+      store_relaxed(address_of(&record.starters), 0);
+      store_relaxed(address_of(&record.arrivals), 0);
+    }
     ended |= starters & ((1ull << kMaxLanes) - 1);
   }
   return true;

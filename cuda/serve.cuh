@@ -161,11 +161,17 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
     }
     tried = moved || key == kNoKey ? 0 : key;
 
-    const u32 now = first_thread() ? u32(nanoseconds()) : 0;
-    if (moved || first) idle_since = now;
     // A block leaves only between passes over the queue, so each operation has had its try.
-    const bool may_leave = daemon || goal.attempt ? tried == 0 && !mail.taken : !anchor;
-    const u32 idle = goal.attempt ? kYieldNanoseconds : kIdleNanoseconds;
-    if (__syncthreads_or(may_leave && now - idle_since > idle)) return;
+    const bool together = daemon || goal.attempt;
+    const bool may_leave = together ? tried == 0 && !mail.taken : !anchor;
+    bool leaves = false;
+    if (first_thread()) {
+      const u64 now = nanoseconds(), moved_at = address_of(&engine.scheduler.moved_at);
+      const u32 idle = goal.attempt ? kYieldNanoseconds : kIdleNanoseconds;
+      if (moved || first) idle_since = u32(now);
+      if (moved && together) store_relaxed(moved_at, now);
+      leaves = may_leave && u32(now) - idle_since > idle && !(together && load_relaxed(moved_at) + idle > now);
+    }
+    if (__syncthreads_or(leaves)) return;
   }
 }

@@ -13,7 +13,8 @@ const (
 // with and how often that credit has been used, or one of these offers.
 const (
 	OfferShift = 16
-	// Unattended: the seat's host needs to see the others' states, to know when to start its daemon.
+	// Unattended: the seat may need a kernel that has not begun, such as a daemon, which its host
+	// starts on seeing the others' states.
 	Unattended = 1 << (OfferShift - 1)
 	UseMask    = Unattended - 1
 

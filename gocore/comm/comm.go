@@ -2,6 +2,8 @@ package comm
 
 import (
 	"cmp"
+	"errors"
+	"slices"
 
 	"sync/atomic"
 	"time"
@@ -30,7 +32,8 @@ type Comm struct {
 	holders   atomic.Int32
 	closed    atomic.Bool
 	shrinking atomic.Bool
-	told      atomic.Bool // The program has been given the communicator's failure.
+	told      atomic.Bool // The program knows of the communicator's failure,
+	raised    atomic.Bool // and has been given it as an error.
 	splits    atomic.Int32
 	wildcards wildcards
 	passed    passed
@@ -111,10 +114,24 @@ func (c *Comm) SetName(name string) error {
 	return nil
 }
 
-// tell passes an outcome on to the program.
+// tell passes an outcome on to the program. A cycle is the failure of every communicator on it.
 func (c *Comm) tell(err error) error {
-	if code := fault.CodeOf(err); err != nil && code != fault.Invalid && code != fault.Limit && code != fault.Interrupted {
+	if err == nil {
+		return nil
+	}
+	if code := fault.CodeOf(err); code != fault.Invalid && code != fault.Limit && code != fault.Interrupted {
 		c.told.Store(true)
+		c.raised.Store(true)
+	}
+	if cycle, ok := errors.AsType[*fault.Error](err); ok && len(cycle.Groups) > 0 {
+		c.process.mu.Lock()
+		defer c.process.mu.Unlock()
+		for _, other := range c.process.comms {
+			if slices.Contains(cycle.Groups, other.table.ID) {
+				other.told.Store(true)
+				other.raised.Store(true)
+			}
+		}
 	}
 	return err
 }
@@ -162,7 +179,7 @@ func (c *Comm) Close() error {
 	c.host.Join()
 	c.wildcards.join()
 	if c.gpu != nil {
-		if lost := c.gpu.Close(cause); err == nil && !c.told.Load() {
+		if lost := c.gpu.Close(cause); err == nil && !c.raised.Load() {
 			err = lost
 		}
 	}

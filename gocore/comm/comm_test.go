@@ -15,6 +15,7 @@ import (
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/share"
 )
 
 type usage struct{ goroutines, descriptors, mappings int }
@@ -111,7 +112,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 		"1e3": 1000 * time.Second, "90s": 90 * time.Second, "30 m": 30 * time.Minute, "2H": 2 * time.Hour,
 		"1h 30m": 90 * time.Minute, "250ms": 250 * time.Millisecond, "inf": century, "1e30": century, "1e-12": 1,
 	} {
-		if got, err := read("DFCCL_TIMEOUT", text); err != nil || got != (Settings{Timeout: want, Trace: os.TempDir()}) {
+		if got, err := read("DFCCL_TIMEOUT", text); err != nil || got != (Settings{Timeout: want, Trace: os.TempDir(), ShareLimit: share.DefaultLimit}) {
 			t.Errorf("a timeout of %q gave %+v and %v, want %v", text, got, err, want)
 		}
 	}
@@ -121,6 +122,13 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	if got, err := read("DFCCL_GPU_PATH", "HOST"); err != nil || got.Raise || !got.ThroughHost {
 		t.Errorf("got %+v and %v", got, err)
 	}
+	for text, want := range map[string]int{"0": 0, "2G": 2 << 30, " 1.5 mib\r\n": 3 << 19, "1000": 1000} {
+		if got, err := read("DFCCL_SHARE_LIMIT", text); err != nil || got.ShareLimit != want {
+			t.Errorf("a limit of %q gave %+v and %v", text, got, err)
+		}
+	}
+	_, err := read("DFCCL_SHARE_LIMIT", "lots")
+	fails(t, err, fault.Invalid, `DFCCL_SHARE_LIMIT: "lots" is not a size`)
 	for text, want := range map[string]string{" OFF ": "", "/proc\n": "/proc"} {
 		if got, err := read("DFCCL_TRACE", text); err != nil || got.Trace != want {
 			t.Errorf("a trace setting of %q gave %+v and %v", text, got, err)

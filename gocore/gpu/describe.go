@@ -40,6 +40,9 @@ func (t *Team) describe(en *entry) {
 	if en.firstInGraph {
 		op.Flags |= abi.FlagFirstInGraph
 	}
+	if en.Plan.Volume < gateVolume {
+		op.Flags |= abi.FlagBrief
+	}
 	if en.Buffered() {
 		op.Flags |= abi.FlagBuffered
 	}

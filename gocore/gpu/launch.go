@@ -22,7 +22,7 @@ func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
 			return err
 		}
 	}
-	return e.launch(l, abi.RolePost, 1, threadsToPost(&l.Op), stream)
+	return e.launch(l, abi.RolePost, int(blocksToPost(&l.Op)), threadsToPost(&l.Op), stream)
 }
 
 // launchBatch starts operations side by side, or waits for them all.
@@ -32,7 +32,7 @@ func (e *Engine) launchBatch(b *abi.Batch, role uint32, stream cuda.Stream) erro
 	var threads int
 	for i := range b.Count {
 		if op := &b.Ops[i]; role == abi.RolePost {
-			blocks, threads = blocks+1, max(threads, threadsToPost(op))
+			blocks, threads = blocks+blocksToPost(op), max(threads, threadsToPost(op))
 		} else {
 			blocks, threads = blocks+op.Lanes, max(threads, threadsFor(op))
 		}
@@ -45,6 +45,14 @@ func (e *Engine) launchBatch(b *abi.Batch, role uint32, stream cuda.Stream) erro
 }
 
 func isEager(op *abi.Op) bool { return op.First.Program != 0 && op.Flags&abi.FlagDirect == 0 }
+
+// blocksToPost lets every lane push. The steps that need a turn are left to a later kernel.
+func blocksToPost(op *abi.Op) uint32 {
+	if !isEager(op) {
+		return 1
+	}
+	return op.Lanes
+}
 
 func threadsToPost(op *abi.Op) int {
 	if !isEager(op) {

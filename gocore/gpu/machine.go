@@ -33,7 +33,7 @@ func newLayout(rank, size int, options Options) *arena.Layout {
 		Direct:      true,
 		OneMemory:   options.OneGPU,
 		Sweep:       128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
-		DirectChunk: 80 << 10,
+		DirectChunk: uint64(max(80<<10, 256<<10/size)),
 		OneHop:      256 << 10,
 		TwoHops:     512 << 10,
 	}

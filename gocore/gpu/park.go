@@ -24,9 +24,9 @@ func (t *Team) attempts(en *entry) int {
 	if !t.timeSliced || en.Captured {
 		return 0
 	}
-	hops := 3
+	hops := 5
 	if en.Plan.Eager.Program == nil {
-		hops = 5 + 2*int(en.Plan.Staged.Rounds)
+		hops = 8 + 2*int(en.Plan.Staged.Rounds)
 	}
 	// A wake may come from each peer.
 	return min(hops+int(en.Route.Seats)-2, mostAttempts)

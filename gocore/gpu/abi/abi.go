@@ -31,6 +31,8 @@ const (
 	FlagFollowed
 	// FlagFirstInGraph: a replay is held while Latest is set.
 	FlagFirstInGraph
+	// FlagBrief: the next kernel may take its place on the GPU while this operation runs.
+	FlagBrief
 	// FlagDirect: the seat offers the direct pass.
 	FlagDirect
 	// FlagOneGPU: every seat, every arena and this seat's buffers are on this GPU.
@@ -88,7 +90,7 @@ type Op struct {
 	Route  Route
 	Record uint32
 	// Lanes is how many this seat runs. Those that the agreed pass lacks end at the match. If it
-	// has more, the seat must have one, which only waits, and does so for them all.
+	// has more, they must have nothing to do at this seat.
 	Lanes           uint32
 	Type, Reduction uint32
 	Flags           uint32
@@ -158,6 +160,8 @@ type Record struct {
 	// Starters counts, above bit MaxLanes, the blocks that have left the launch
 	// that starts the operation. The bits below are the lanes that they finished.
 	Starters uint64
+	// Arrivals counts the blocks of that launch that have begun.
+	Arrivals uint64
 	// Settled, for the first operation of a Batch, counts above bit MaxFused those that have
 	// ended or been queued. The bits below are those queued.
 	Settled uint64
@@ -180,6 +184,7 @@ type Scheduler struct {
 	DaemonGone   uint32 // Blocks of the running daemon that have left.
 	DaemonExits  uint32
 	DaemonBlocks uint64 // Resident now.
+	MovedAt      uint64 // When a block that leaves when idle last got anywhere.
 	Preemptions  uint64
 	Active       [ActiveWords]uint32
 	Records      [Records]Record
