@@ -230,9 +230,9 @@ __device__ __forceinline__ u32 claim(Record &record, u64 wanted, u32 preferred) 
   return kNoLane;
 }
 
-// Gives each unclaimed lane of a queued operation one try. Returns whether any moved.
-__device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32 preferred,
-                                       bool alarm) {
+// Gives the unclaimed lanes of a queued operation one try each, but unless it sweeps, only until one
+// stalls. Returns whether any moved.
+__device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32 preferred, bool alarm, bool sweeps) {
   bool moved = false;
   for (u64 wanted = ~0ull;;) {
     const u32 lane = broadcast(first_thread() ? claim(record, wanted, preferred) : 0);
@@ -262,7 +262,7 @@ __device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32
         atomicOr(&record.unclaimed, 1ull << lane);
         if (stalled) engine.count_preemption();
       }
-      if (!stalled) return true;
+      if (!stalled || !sweeps) return moved || !stalled;
       if (context.phase == kMatching) wanted &= 1;  // Only lane 0 can change that.
       continue;
     }

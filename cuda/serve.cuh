@@ -156,7 +156,7 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
     bool moved = false;
     if (key != kNoKey) {
       Record &record = engine.scheduler.records[key % kRecords];
-      moved = resume(engine, record, anchor ? 0 : blockIdx.x, alarm);
+      moved = resume(engine, record, anchor ? 0 : blockIdx.x, alarm, anchor);
       if (daemon && moved && too_narrow(engine, record)) return;
     }
     tried = moved || key == kNoKey ? 0 : key;

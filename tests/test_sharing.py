@@ -220,3 +220,16 @@ def test_bad_pointers_are_refused(rank):
         shareable.free(memory.address + 1)
     with pytest.raises(dfccl.Error, match="no GPU 99"):
         shareable.alloc(1, 99)
+
+
+@ranks(2, on=("gpu",))
+def test_a_cupy_array_in_repeated_use_is_mapped_until_it_is_dropped(rank):
+    cupy = pytest.importorskip("cupy")
+    pool = cupy.get_default_memory_pool()
+    before, array = pool.used_bytes(), cupy.empty(4 * LARGE, cupy.float32)
+    while not everywhere(rank, rank.comm.stats().direct_operations > 0):
+        array.fill(rank.index + 1)
+        rank.comm.all_reduce(array[LARGE:])
+        assert np.array_equal(array[LARGE:].get(), np.full(3 * LARGE, 3))
+    del array
+    until(lambda: mapped_bytes(rank) == 0 and pool.used_bytes() == before)

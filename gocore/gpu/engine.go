@@ -66,7 +66,7 @@ func EngineOf(context cuda.Context) (*Engine, error) {
 	if e := engines.byContext[context]; e != nil {
 		return e, nil
 	}
-	e := &Engine{Context: context, spinners: spinners{}}
+	e := &Engine{Context: context}
 	if err := e.load(); err != nil {
 		return nil, err
 	}

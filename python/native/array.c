@@ -170,3 +170,13 @@ bool read_array(PyObject *object, void *stream, Array *array) {
   if (library == NUMPY) return read_numpy(object, array);
   return library == TORCH ? read_torch(object, array) : read_cupy(object, array);
 }
+
+bool note_input(PyObject *object, const Array *array) {
+  enum { LEAST_COUNT = 1 << 16 };
+  static PyObject *module;
+  if (array->origin.library != CUPY || array->count < LEAST_COUNT) return true;
+  if (!module && !(module = PyImport_ImportModule("dfccl._cupy"))) return false;
+  PyObject *result = PyObject_CallMethod(module, "note", "(O)", object);
+  Py_XDECREF(result);
+  return result != NULL;
+}

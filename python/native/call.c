@@ -120,6 +120,7 @@ static bool read_arrays(Call *call, Buffer input, Buffer output, PyObject *strea
     return invalid("the input's dtype is %s, but the output's is %s", type_name(in->type),
                    type_name(out->type));
   }
+  if (input.extent != UNUSED && !note_input(input.object, in)) return false;
   call->op.input = in->data;
   call->op.output = out->data;
   call->op.type = input.extent != UNUSED ? in->type : out->type;
