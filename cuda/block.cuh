@@ -25,7 +25,7 @@ struct Block {
   double scales[kMaxSeats];
   u32 row[kMaxSeats + kGrantWords];  // The payloads last seen.
   u32 acks[kMaxAcks];
-  u64 inputs[kMaxDirectSeats];
+  u64 lent[2 * kMaxDirectSeats];  // The seats' inputs, and then their outputs.
   // A state to store for the hosts if the lane stalls. Stores to host memory are slow,
   // and a lane that does not stall needs nobody's daemon started.
   u64 news_address, news;

@@ -16,9 +16,9 @@ __device__ __forceinline__ void send_header(const Job &job, u32 header) {
   }
 }
 
-// Where, in a row, the address of a seat's input lies.
-__device__ __forceinline__ u64 input_word(const Job &job, u32 seat) {
-  return job.row + 8 * (job.op.route.seats + kGrantWords + seat);
+// Where, in a row, the addresses of the seats' buffers begin.
+__device__ __forceinline__ u64 lent_words(const Job &job) {
+  return job.row + 8 * (job.op.route.seats + kGrantWords);
 }
 
 // A barrier must follow, and then choose_offer.
@@ -68,8 +68,10 @@ __device__ __forceinline__ void offer(const Job &job, u32 header) {
   if (seat >= route.seats) return;
   // What was pushed is harmless without a header, so only this waits for the check.
   const u32 spoiled = load_relaxed32(job.op.spoiled);
-  if (job.op.flags & kFlagDirect && job.op.inputs[seat]) {
-    store_relaxed(job.at_seat(seat, input_word(job, route.seat)), job.op.inputs[seat]);
+  if (job.op.flags & kFlagDirect && (job.op.lent[0][seat] | job.op.lent[1][seat])) {
+    const u64 word = job.at_seat(seat, lent_words(job) + 8 * route.seat);
+    store_relaxed(word, job.op.lent[0][seat]);
+    store_relaxed(word + 8 * route.seats, job.op.lent[1][seat]);
     fence_seats(job.op);
   }
   if (!spoiled) send_header(job, header);
@@ -103,21 +105,21 @@ __device__ __forceinline__ void try_grant(const Job &job, u64 freed) {
 }
 
 // A barrier must follow.
-__device__ __forceinline__ void read_inputs(const Job &job) {
-  if (job.op.flags & kFlagDirect && spare_thread() < job.op.route.seats) {
-    block.inputs[spare_thread()] = load_relaxed(input_word(job, spare_thread()));
+__device__ __forceinline__ void read_lent(const Job &job) {
+  if (job.op.flags & kFlagDirect && spare_thread() < 2 * job.op.route.seats) {
+    block.lent[spare_thread()] = load_relaxed(lent_words(job) + 8 * spare_thread());
   }
 }
 
 // Waits until every seat has arrived and, unless all can go eagerly, for the turn.
-// On success block.row and job.turn say which, and block.inputs is filled in. One lane per operation may grant.
+// On success block.row and job.turn say which, and block.lent is filled in. One lane per operation may grant.
 __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patience) {
   const Route &route = job.op.route;
   const bool is_header = threadIdx.x < route.seats;
   const bool grants = may_grant && route.seat == route.leader;
   for (bool heard = false;;) {
     // The addresses are read while the turn is awaited. They count once their headers have been seen.
-    read_inputs(job);
+    read_lent(job);
     // A seat frees its turn once its loads have returned, so this needs no acquire.
     const u64 freed = grants && is_header ? load_relaxed(job.op.freed + 8 * threadIdx.x) : 0;
     const u32 entry = poll_row(job);
@@ -125,7 +127,7 @@ __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patien
     if (!__syncthreads_or(is_header && !is_final(entry))) {
       if (!__syncthreads_or(entry == kAbsent)) {
         job.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
-        if (!heard) read_inputs(job);
+        if (!heard) read_lent(job);
         return true;
       }
       heard = true;
@@ -147,23 +149,7 @@ __device__ __forceinline__ bool all_attend(const Job &job) {
   return !__syncthreads_or(threadIdx.x < job.op.route.seats && block.row[threadIdx.x] & kUnattended);
 }
 
-// A seat that gives up a direct offer lets its program reuse the input, so it first takes its
-// header back. A barrier must follow.
-__device__ __forceinline__ void withdraw(const Job &job) {
-  send_header(job, kOfferSoon << kOfferShift);
-  if (spare_thread() < job.op.route.seats) fence_system();
-}
 
-// Whether all that a direct lane has read was still on offer. Its loads have returned.
-__device__ __forceinline__ bool offers_stand(const Job &job) {
-  bool withdrawn = false;
-  if (threadIdx.x < job.op.route.seats) {
-    // A receiver's turn does not wait for its sender, so its signal must land before the next turn's.
-    if (job.op.route.leader != 0) fence_seats(job.op);
-    withdrawn = !is_final(payload_of(load_relaxed(job.row + 8 * threadIdx.x), job.tag));
-  }
-  return !__syncthreads_or(withdrawn);
-}
 
 // Where ranks take turns on a GPU: lets the parked streams of the other seats, or of all, go on.
 // A wake that is lost or early only costs time.

@@ -34,15 +34,21 @@ __device__ __noinline__ u32 move_any_rows(Move move, u32 action, u32 row) {
                      [&](auto format) { return reduce_rows<decltype(format), true>(move, row); });
 }
 
-// Does a step without packets, unless it reduces ragged operands. Returns whether it did.
-__device__ __noinline__ bool move_any_tiles(Move move, u32 action) {
+__device__ __forceinline__ bool is_aligned(const Move &move) {
+  u32 low_bits = 0;
+#pragma unroll 1
+  for (u32 i = 0; i < move.count; i++) low_bits |= u32(move.span(i).address);
+  return low_bits % kUnit == 0;
+}
+
+// Reduces the first bytes of aligned operands, or else copies any.
+__device__ __noinline__ void move_any_tiles(Move move, bool reduces, u32 bytes) {
   u32 low_bits = 0;
   for (u32 i = 0; i < move.count; i++) {
     if (move.span(i).bytes != 0) low_bits |= u32(move.span(i).address) | move.span(i).bytes;
   }
-  if (action == kReduce) {
-    if (low_bits % kUnit != 0) return false;
-    with_format(move, [&](auto format) { reduce_tiles<decltype(format), true>(move); });
+  if (reduces) {
+    with_format(move, [&](auto format) { reduce_tiles<decltype(format), true>(move, bytes); });
   } else if (low_bits % 4 == 0) {
     copy_narrow_tiles<u32>(move);
   } else if (low_bits % 2 == 0) {
@@ -50,7 +56,6 @@ __device__ __noinline__ bool move_any_tiles(Move move, u32 action) {
   } else {
     copy_narrow_tiles<u8>(move);
   }
-  return true;
 }
 
 // Calls sum(Format()) and returns true if the step is one of the sums that have code of their own.

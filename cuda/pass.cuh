@@ -2,6 +2,7 @@
 // returns false if it stalls.
 #pragma once
 
+#include "loan.cuh"
 #include "move.cuh"
 
 // Starts to load a program. A barrier must follow.
@@ -31,7 +32,7 @@ __device__ __forceinline__ Span locate(const Job &job, const Pass &pass, Operand
   if (op.extents) piece = block.extents[operand.space * route.seats + operand.index];
   const u64 start = piece.offset + at, end = min(piece.offset + piece.bytes, pass.total);
   u64 buffer = operand.space == kInput ? op.input : op.output;
-  if (operand.space == kRemote) buffer = block.inputs[operand.seat];
+  if (operand.space >= kRemote) buffer = block.lent[(operand.space - kRemote) * route.seats + operand.seat];
   return {buffer + start, start < end ? u32(min(end - start, u64(pass.chunk))) : 0,
           op.flags & kFlagStreaming ? kStreamingMark : 0};
 }
@@ -54,7 +55,12 @@ __device__ __forceinline__ bool locate_all(const Job &job, const Pass &pass, u32
 
 __device__ __forceinline__ Move move_of(const Op &op, const Pass &pass, const Step &step) {
   return {step.first,    step.count,     pass.chunk, op.route.buffer,
-          op.route.seat, op.route.seats, op.type,    op.reduction};
+          op.route.seat, op.route.seats, op.type,    op.reduction, false};
+}
+
+// A Spread is done as a sum of one source, which leaves every bit as it is.
+__device__ __forceinline__ Move spread_of(const Pass &pass, const Step &step) {
+  return {step.first, step.count, pass.chunk, 0, 0, 1, kFloat32, kSum, true};
 }
 
 // The early step, which cannot stall.
@@ -98,9 +104,8 @@ __device__ __forceinline__ bool run_eager(const Op &op, bool ragged, Context &co
 __device__ __forceinline__ void signal(const Job &job, u64 peers, u32 lane, u32 count) {
   const Route &route = job.op.route;
   if (threadIdx.x < route.seats && peers >> threadIdx.x & 1) {
-    const u64 word = job.arena(threadIdx.x) + route.signals + 8 * (lane * route.seats + route.seat);
     fence_seats(job.op);
-    store_relaxed(word, tagged(job.turn, count));
+    store_relaxed(signal_word(job, threadIdx.x, lane), tagged(job.turn, count));
   }
 }
 
@@ -139,12 +144,19 @@ __device__ __forceinline__ bool run_in_turn(const Job &job, const Pass &pass, u3
       const u32 lanes = !step.once ? 1 : lane == 0 ? pass.lanes : 0;
       if (!wait(job, step.peers, lane, lanes, count, patience)) return false;
     } else {
-      const Move move = move_of(job.op, pass, step);
-      const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move); };
-      if (!ragged && step.action == kCopy) {
+      Move move = step.action == kSpread ? spread_of(pass, step) : move_of(job.op, pass, step);
+      // If only its end is ragged, a reduction still takes its whole rows in tiles.
+      const bool tiled = !ragged || (step.action != kCopy && is_aligned(move));
+      const u32 bytes = move.span(move.seat).bytes, whole = ragged ? bytes / kRow * kRow : bytes;
+      const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move, whole); };
+      if (tiled && step.action == kCopy) {
         copy_tiles(move);
-      } else if (ragged || !with_common_sum(move, sum)) {
-        if (!move_any_tiles(move, step.action)) move_any_rows(move, step.action, 0);
+      } else if (tiled ? !with_common_sum(move, sum) : step.action != kReduce) {
+        move_any_tiles(move, tiled, whole);
+      }
+      if (ragged && (tiled || step.action == kReduce)) {
+        if (move.spreads) move.type = kUint8;
+        move_any_rows(move, kReduce, tiled ? whole / kRow : 0);
       }
       __syncthreads();
     }

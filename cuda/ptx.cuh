@@ -39,6 +39,10 @@ __device__ __forceinline__ void store_relaxed(u64 address, u64 value) {
 __device__ __forceinline__ void fence_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 __device__ __forceinline__ void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+// These also keep a load behind an earlier store.
+__device__ __forceinline__ void order_system() { asm volatile("fence.sc.sys;" ::: "memory"); }
+__device__ __forceinline__ void order_device() { asm volatile("fence.sc.gpu;" ::: "memory"); }
+
 // Two packets. Each 8-byte half arrives whole; the two may arrive apart.
 
 __device__ __forceinline__ Unit load_packets(u64 address) {

@@ -64,10 +64,7 @@ __device__ __forceinline__ bool skips_report(const Op &op) {
 __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool queued,
                                     bool abandoned) {
   const Op &op = job.op;
-  if (abandoned && op.flags & kFlagDirect) {
-    withdraw(job);
-    __syncthreads();
-  }
+  if (abandoned && op.flags & kFlagDirect) withdraw(job);
   if (queued) {
     // Packets pushed in vain must land before their credit is given back.
     if (first_thread()) fence_seats(op);

@@ -31,11 +31,11 @@ __device__ __forceinline__ void copy_tiles(const Move &move) {
 template <class Word>
 __device__ __forceinline__ void copy_narrow_tiles(const Move &move) {
   constexpr int kLoads = 32, kStride = 32 * sizeof(Word), kTile = kLoads * kStride;
-  const u32 pairs = move.count / 2, tiles = (move.chunk + kTile - 1) / kTile * pairs;
+  const u32 pairs = move.pairs(), tiles = (move.chunk + kTile - 1) / kTile * pairs;
 #pragma unroll 1
   for (u32 tile = warp(); tile < tiles; tile += warps()) {
     const u32 pair = tile % pairs, offset = tile / pairs * kTile + threadIdx.x % 32 * sizeof(Word);
-    const Span from = move.span(2 * pair), to = move.span(2 * pair + 1);
+    const Span from = move.source(pair), to = move.target(pair);
     const int left = int(bytes_to_copy(from, to) - offset);
     const u64 source = from.address + offset;
     Word *const target = reinterpret_cast<Word *>(to.address + offset);
@@ -57,11 +57,11 @@ __device__ __forceinline__ void copy_narrow_tiles(const Move &move) {
 
 // Unless Any, the reduction is a sum or an average.
 template <class Format, bool Any>
-__device__ __forceinline__ void reduce_tiles(const Move &move) {
+__device__ __forceinline__ void reduce_tiles(const Move &move, u32 bytes) {
   constexpr int kWidth = sizeof(typename Format::Bits);
   constexpr int kRows = kWidth == 1 ? 2 : 4, kDepth = Any ? 1 : kWidth == 2 ? 2 : 4;
   constexpr int kStride = kRow, kTile = kRows * kRow;
-  const u32 bytes = move.span(move.seat).bytes;
+  
 #pragma unroll 1
   for (u32 offset = warp() * kTile + column(); offset < bytes; offset += warps() * kTile) {
     const int left = int(bytes - offset);
@@ -95,6 +95,7 @@ __device__ __forceinline__ void reduce_tiles(const Move &move) {
 #pragma unroll 1
     for (u32 i = move.seats; i < move.count; i++) {
       const Span to = move.span(i);
+      if (move.spreads && to.address == move.span(0).address) continue;
       const u64 target = to.address + offset;
 #pragma unroll
       for (int r = 0; r < kRows; r++) {

@@ -1,6 +1,6 @@
-"""Peers reading inputs in place: the results, and the life of the mappings.
+"""Peers using each other's buffers in place: the results, and the life of the mappings.
 
-The emulator ends a process that frees memory which a peer maps, or writes through a mapping.
+The emulator ends a process that frees memory which a peer maps.
 """
 
 import itertools
@@ -25,7 +25,7 @@ DIRECT = [kind for kind in KINDS if kind != "all_to_all_v"]
 
 
 def run(rank, slab):
-    """Run and check a slab once, and return how many operations this rank offered to be read."""
+    """Run and check a slab once, and return how many operations this rank offered its buffers for."""
     comm = rank.comm
     before = comm.stats().direct_operations
     slab.fill(next(rank.__dict__.setdefault("seeds", itertools.count())))
@@ -62,8 +62,8 @@ def mapped_bytes(rank):
 @pytest.mark.parametrize("in_place", [False, True])
 def test_every_kind(rank, in_place):
     chosen = [Operation(kind, LARGE + 1, root=1, in_place=in_place) for kind in DIRECT]
-    # Only the root's input is read in a broadcast or a scatter, and not its own in a gather.
-    offers = len(DIRECT) - in_place - (1 if rank.index == 1 else 2)
+    # Only the root lends a buffer in a gather or a scatter, and between two ranks in a broadcast.
+    offers = len(DIRECT) - in_place - (0 if rank.index == 1 else 2 + (rank.size == 2))
     until_mapped(rank, Slab(rank, chosen, allocator="shareable"), offers)
 
 
@@ -184,6 +184,33 @@ def test_an_input_that_was_taken_back_is_never_received(rank):
     rank.post("ended")
     with suppress(dfccl.Error):
         rank.comm.close()
+
+
+@ranks(3, on=DEVICES)
+@pytest.mark.parametrize("delay", [0, 0.0002, 0.002, 0.01])
+def test_nothing_is_written_after_an_abort_has_ended_the_operation(rank, delay):
+    rank.setenv("DFCCL_ON_ERROR", "raise")
+    count = 1 << (21 if rank.backend == "emulated" else 27)
+    memory, ones = rank.allocate(4 * count, "shareable"), np.ones(1 << 21, np.float32)
+    array, tail = memory.view(np.float32, count), 4 * count - ones.nbytes
+    while not everywhere(rank, rank.comm.stats().direct_operations > 0):
+        rank.comm.all_reduce(array, stream=rank.stream)
+        rank.stream.synchronize()
+    rank.meet()
+    with suppress(dfccl.Error):
+        work = rank.comm.all_reduce(array, stream=rank.stream, async_op=True)
+        work.wait(stream=rank.stream)
+    if rank.index == 0:
+        time.sleep(delay)
+        rank.comm.abort()
+        rank.stream.synchronize()
+        memory.write(ones, tail)
+    rank.stream.synchronize()
+    with suppress(dfccl.Error):
+        rank.comm.close()
+    rank.meet()
+    if rank.index == 0:
+        assert np.array_equal(memory.read(np.float32, ones.size, tail), ones)
 
 
 @ranks(2, on=DEVICES, mps=False, ends={0: -signal.SIGKILL})

@@ -65,7 +65,11 @@ type Layout struct {
 func New(m plan.Machine, rank, size int) *Layout {
 	words := max(size, 2) + GrantWords
 	if m.Direct {
-		words = max(words, 2*min(max(size, 2), plan.MaxDirectSeats)+GrantWords)
+		perSeat := 2
+		if m.Pushes {
+			perSeat++
+		}
+		words = max(words, perSeat*min(max(size, 2), plan.MaxDirectSeats)+GrantWords)
 	}
 	l := &Layout{rowBytes: uint32(align(uint64(words)*8, 16))}
 	n, lanes := uint64(size), uint64(m.Lanes)

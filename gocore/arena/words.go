@@ -2,7 +2,8 @@ package arena
 
 // A slot's row holds one header per seat and then two grant words. Each carries
 // the operation's tag above PayloadBits, so rows are never cleared. An address per
-// seat may follow, of its input as the row's owner maps it, which OfferDirect publishes.
+// seat may follow, of its input as the row's owner maps it, and then one per seat of its
+// output. OfferDirect publishes them.
 const (
 	PayloadBits = 24
 	PayloadMask = 1<<PayloadBits - 1
@@ -20,7 +21,7 @@ const (
 
 	// OfferNothing: the seat is content with the eager pass and pushes nothing.
 	OfferNothing = 252
-	// OfferDirect: the seat has no eager pass, and whoever needs its input can read it.
+	// OfferDirect: the seat has no eager pass, and whoever needs its buffers maps them.
 	OfferDirect = 253
 	// OfferStaged: the seat has no credit or no eager pass, so all must take the staged one.
 	OfferStaged = 254
@@ -30,6 +31,9 @@ const (
 
 // A signal is the turn above the count of iterations done, or above LastSignal.
 const LastSignal = PayloadMask
+
+// Writing stands in a lane's signal while the lane may store to that seat's output.
+const Writing = LastSignal - 1
 
 // Count returns the payload that a step signals or waits for.
 func Count(iterations uint32, last bool) uint32 {

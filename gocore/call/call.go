@@ -86,8 +86,8 @@ type Call struct {
 
 	// InputBytes and OutputBytes are set by Check.
 	InputBytes, OutputBytes uint64
-	// Allocation is CUDA's number for the memory of a device input.
-	Allocation uint64
+	// Allocations holds CUDA's numbers for the memory of a device input and output.
+	Allocations [2]uint64
 	// Resident is set if no buffer is in pinned or managed memory.
 	Resident bool
 }

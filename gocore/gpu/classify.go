@@ -12,7 +12,7 @@ import (
 func (t *Team) Classify(c *call.Call) error {
 	context := t.engine.Context
 	in, out := context.Inspect(cuda.Ptr(uintptr(c.Input)), cuda.Ptr(uintptr(c.Output)))
-	c.Allocation = in.ID
+	c.Allocations = [2]uint64{in.ID, out.ID}
 	c.Resident = (c.InputBytes == 0 || in.Kind == cuda.OnDevice) && (c.OutputBytes == 0 || out.Kind == cuda.OnDevice)
 	if c.Memory == call.Auto {
 		c.Memory = call.Host

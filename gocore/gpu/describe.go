@@ -4,11 +4,9 @@ import (
 	"unsafe"
 
 	"dfccl/gocore/arena"
-	"dfccl/gocore/cuda"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/plan"
-	"dfccl/gocore/task"
 )
 
 // describe translates an entry that has its slot for the kernel.
@@ -66,33 +64,6 @@ func (t *Team) nextPurse(en *entry) uint32 {
 		return t.tinyPurse.Add(1)
 	}
 	return t.purse.Add(1)
-}
-
-// lend reports whether an entry can offer its direct pass. A graph cannot, since its
-// replays would outlast the mappings.
-func (t *Team) lend(en *entry) bool {
-	if en.Captured || en.Overlaps() && !en.Kind.DirectInPlace() {
-		return false
-	}
-	t.shares.Expect()
-	clear(en.op.Inputs[:])
-	route := en.Route
-	seats := en.Kind.Readers(int(route.Seat), int(route.Seats), int(en.Root))
-	if seats == 0 {
-		return true
-	}
-	var ranks uint64
-	for seat := range task.Ranks(seats).All() {
-		ranks |= 1 << route.Rank(seat)
-	}
-	if en.loan = t.shares.Offer(en.Allocation, ranks); en.loan == nil {
-		return false
-	}
-	for seat := range task.Ranks(seats).All() {
-		en.op.Inputs[seat] = en.loan.Address(route.Rank(seat), cuda.Ptr(en.op.Input))
-	}
-	t.direct.Add(1)
-	return true
 }
 
 func (t *Team) describeRoute(op *abi.Op, r *arena.Route) {

@@ -17,7 +17,7 @@ type entry struct {
 	work    *Work // Nil for a blocking call.
 	op      abi.Op
 	extents extentTable
-	loan    *share.Loan // Of its input.
+	loans   [2]*share.Loan // Of its input and output.
 	// lead holds the count of a blocking batch, and is not reused while it has followers, itself included.
 	lead      *entry
 	followers int
@@ -87,9 +87,9 @@ func (e *Engine) recycle(en *entry) {
 	e.spinners.dismiss(en)
 	en.team, en.work, en.graph, en.extents, en.streams = nil, nil, nil, extentTable{}, task.Streams{}
 	en.parked = false
-	en.loan.Return()
+	en.returnLoans()
 	lead := en.lead
-	if en.loan, en.lead = nil, nil; lead != en {
+	if en.lead = nil; lead != en {
 		e.spare = append(e.spare, en)
 	}
 	if lead != nil {

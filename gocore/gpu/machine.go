@@ -27,23 +27,27 @@ func Lanes(sms, sharers int) int {
 func newLayout(rank, size int, options Options) *arena.Layout {
 	inbox := func(all uint64) uint64 { return max(8<<10, all/uint64(size*arena.Credits)) }
 	m := plan.Machine{
-		Pair:        plan.Room{Inbox: 8 << 10},
-		Lanes:       options.Lanes,
-		Packets:     true,
-		Direct:      true,
-		OneMemory:   options.OneGPU,
-		Sweep:       128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
-		DirectChunk: uint64(max(80<<10, 256<<10/size)),
-		OneHop:      256 << 10,
-		TwoHops:     512 << 10,
+		Pair:      plan.Room{Inbox: 8 << 10},
+		Lanes:     options.Lanes,
+		Packets:   true,
+		Direct:    true,
+		Pushes:    true,
+		OneMemory: options.OneGPU,
+		Sweep:     128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
+
+		OneHop:  256 << 10,
+		TwoHops: 512 << 10,
 	}
 	if options.TimeSliced {
 		// Each hop and each round costs a turn of every rank.
-		m.Sweep, m.DirectChunk, m.OneHop = 4<<20, 4<<20, 64<<20
+		m.Sweep, m.OneHop = 4<<20, 64<<20
 	}
 	if options.Compact {
 		const whole, slack = 8 << 20, 128 << 10
 		m.Collective.Inbox = inbox(2 << 20)
+		if size > 4 {
+			m.Collective.Inbox = inbox(1 << 20) // The rows take the rest.
+		}
 		bare := arena.New(m, rank, size)
 		left := uint64(max(whole-slack-int64(bare.Bytes-bare.Machine.Collective.Stage-bare.Machine.Pair.Stage), 2<<20))
 		m.Collective.Stage, m.Pair.Stage = left*3/4, left/4

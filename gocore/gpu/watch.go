@@ -205,11 +205,11 @@ func (e *Engine) raiseAlarms(now time.Time) {
 		alarm = 1
 		abandon := &t.table.Member(t.table.Rank).Abandon
 		if !t.fatal {
-			abandon.Store(abi.AbandonPlain | abi.AbandonCaptured)
+			abandon.Store(abi.AbandonPlain | abi.AbandonCaptured | t.dead())
 			continue
 		}
 		if t.awaited == 0 {
-			abandon.Store(abi.AbandonPlain)
+			abandon.Store(abi.AbandonPlain | t.dead())
 		}
 		switch {
 		case t.awaited == 0 && !t.replaying():

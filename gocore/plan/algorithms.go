@@ -225,6 +225,9 @@ func (a author) directReduce() *Program {
 		slices, slice = a.seats-1, func(seat int) int { return (seat + a.seats - a.root - 1) % a.seats }
 	}
 	p := newProgram(1, slices)
+	if p.Readers = uint8(a.others()); a.kind == ReduceTo {
+		p.Readers &^= 1 << a.root
+	}
 	p.sync(Wait, 1, 0, a.others())
 	if a.kind == AllReduce {
 		p.reduce(0, sources(a.seat), stage(a.seat, 0), output(a.seat))

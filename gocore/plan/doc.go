@@ -12,7 +12,7 @@
 // could get a credit for that. Otherwise the staged one runs, once all seats have
 // arrived and it is the operation's turn to use the staging memory. An operation too
 // large to be eager may have a direct program, which takes the staged one's place if
-// every input is mapped by the seats that read it. No seat writes another's buffers.
+// every buffer is mapped by the seats that use it.
 //
 // The package is pure and imports nothing from the project.
 package plan

@@ -43,18 +43,6 @@ func (k Kind) Rooted() bool { return k >= Broadcast && k <= Scatter }
 // Paired reports whether k is one end of a point-to-point transfer.
 func (k Kind) Paired() bool { return k == Send || k == Recv }
 
-// Readers returns the seats that read a seat's input in a direct pass, with a bit for each.
-func (k Kind) Readers(seat, seats, root int) uint64 {
-	switch {
-	case k == Recv, (k == Broadcast || k == Scatter) && seat != root:
-		return 0
-	case k == Gather:
-		return 1 << root &^ (1 << seat)
-	default:
-		return (1<<seats - 1) &^ (1 << seat)
-	}
-}
-
 // DirectInPlace reports whether a seat may offer the direct pass when its buffers overlap.
 func (k Kind) DirectInPlace() bool { return k != AllToAll }
 

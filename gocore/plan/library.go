@@ -2,7 +2,7 @@ package plan
 
 import "unsafe"
 
-type choice struct{ eager, staged, direct *Program }
+type choice struct{ eager, staged, direct, pushing *Program }
 
 // Library is every program that one rank of a communicator can need.
 type Library struct {
@@ -32,7 +32,7 @@ func NewLibrary(rank, size int) *Library {
 		}
 		for a.root = 0; a.root < roots; a.root++ {
 			eager, staged := a.programs()
-			l.choices[kind] = append(l.choices[kind], choice{l.keep(eager), l.keep(staged), l.keep(a.direct())})
+			l.choices[kind] = append(l.choices[kind], choice{l.keep(eager), l.keep(staged), l.keep(a.direct()), l.keep(a.pushing())})
 		}
 	}
 	return l

@@ -36,6 +36,8 @@ type Machine struct {
 	TwoHops uint64
 	// Direct is set if seats may be able to read each other's inputs.
 	Direct bool
+	// Pushes is set if they may write each other's outputs as well.
+	Pushes bool
 	// OneMemory is set if no link lies between the seats.
 	OneMemory bool
 }
@@ -112,6 +114,8 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	if p.Eager.Program != nil {
 		p.Eager.deal(lanes, math.MaxUint32)
 		p.Tiny = m.TinyPurses > 0 && !r.Kind.Paired() && r.Kind != AllToAllV && p.Eager.fits(m, m.Tiny)
+	} else if c.pushing != nil && m.Direct && m.Pushes {
+		p.Direct.cut(c.pushing, r.Bytes).deal(lanes, m.Sweep*directSweeps/(peers+1))
 	} else if c.direct != nil && m.Direct && (r.Kind != Broadcast || m.OneMemory || peers == 1) {
 		// Over links, every reader of a broadcast would load the root's.
 		chunk := m.Sweep * directSweeps / peers

@@ -36,12 +36,14 @@ const (
 	Inbox
 	// Remote is a piece of another seat's input.
 	Remote
+	// RemoteOutput is a piece of another seat's output.
+	RemoteOutput
 )
 
 // Operand is a source or a target of a step.
 type Operand struct {
 	Space Space
-	Seat  uint8 // For Stage, Inbox and Remote.
+	Seat  uint8 // For all but Input and Output.
 	Index uint8 // The piece or the cell.
 	// Use repeats the step's Lag, plus UseTarget for a target, so that a kernel can
 	// locate all of a program's operands at once.
@@ -67,6 +69,8 @@ const (
 	// last wait is for their last signal, so that none is in flight when the
 	// operation ends.
 	Wait
+	// Spread copies its first operand to all the others.
+	Spread
 )
 
 // Step is one instruction. In iteration i it works on round i-Lag, provided that
@@ -83,17 +87,22 @@ type Step struct {
 
 // Program is one seat's part in an algorithm. It has no pointers, and the kernel reads it as it is.
 type Program struct {
-	Offset       uint32 // Of this program within Library.Image.
-	Bytes        uint16 // Of this struct, up to the last operand in use.
-	Length       uint8  // Steps in use.
-	Early        uint8  // 1 if the first step is a Copy into inboxes, which runs before the peers have arrived.
-	Tail         uint8  // Iterations beyond the pass's rounds.
-	Cells        uint8  // In a lane's staging, or in an inbox buffer. The same at every seat.
-	Slices       uint8  // The pieces that one buffer is cut into; 0 if the caller's counts are the pieces.
-	Credit       uint8  // 1 if the program writes to an inbox.
-	OperandCount uint32
-	Steps        [MaxSteps]Step
-	Operands     [MaxOperands]Operand
+	Offset uint32 // Of this program within Library.Image.
+	Bytes  uint16 // Of this struct, up to the last operand in use.
+	Length uint8  // Steps in use.
+	Early  uint8  // 1 if the first step is a Copy into inboxes, which runs before the peers have arrived.
+	Tail   uint8  // Iterations beyond the pass's rounds.
+	Cells  uint8  // In a lane's staging, or in an inbox buffer. The same at every seat.
+	Slices uint8  // The pieces that one buffer is cut into; 0 if the caller's counts are the pieces.
+	Credit uint8  // 1 if the program writes to an inbox.
+	// In a direct program, with a bit for each seat: those that read this seat's input, those that
+	// write its output, and those whose outputs it writes.
+	Readers, Writers, Written uint8
+	_                         uint8
+	OperandCount              uint16
+	_                         [3]uint16
+	Steps                     [MaxSteps]Step
+	Operands                  [MaxOperands]Operand
 }
 
 // Round returns the round that s works on in an iteration, whether it is the
@@ -125,9 +134,9 @@ func newProgram(cells, slices int) *Program {
 
 func (p *Program) add(s Step, operands []Operand) {
 	const each = uint16(unsafe.Sizeof(Operand{}))
-	s.First, s.Count = uint16(p.OperandCount), uint8(len(operands))
+	s.First, s.Count = p.OperandCount, uint8(len(operands))
 	copy(p.OperandsOf(&s), operands)
-	p.OperandCount += uint32(len(operands))
+	p.OperandCount += uint16(len(operands))
 	p.Bytes += each * uint16(len(operands))
 	p.Steps[p.Length] = s
 	p.Length++
@@ -138,6 +147,9 @@ func (p *Program) move(action Action, lag uint8, operands []Operand, isTarget fu
 	for i := range operands {
 		if operands[i].Use = lag; isTarget(i) {
 			operands[i].Use |= UseTarget
+		}
+		if operands[i].Space == RemoteOutput {
+			p.Written |= 1 << operands[i].Seat
 		}
 	}
 	if len(operands) > 0 {
@@ -163,6 +175,7 @@ func (p *Program) sync(action Action, lag uint8, extra int8, peers uint64) {
 // inputs, and keeps its own until its receivers have.
 func (p *Program) handBack(receivers, senders uint64) *Program {
 	first := p.Length
+	p.Readers = uint8(receivers)
 	p.sync(Signal, 0, 0, senders)
 	p.sync(Wait, 0, 0, receivers)
 	for i := first; i < p.Length; i++ {

@@ -69,7 +69,14 @@ func (g *Group) Close() {
 	rouse()
 }
 
-// Expect tells the group of an operation that could read a peer's input, so that it looks for windows.
+// Died reports whether a rank's process has ended. It is false once the group has given everything back.
+func (g *Group) Died(rank int) bool {
+	state.Lock()
+	defer state.Unlock()
+	return slices.Contains(state.groups, g) && g.Peers.Died(rank)
+}
+
+// Expect tells the group of an operation that could use a peer's buffer, so that it looks for windows.
 func (g *Group) Expect() { rouse() }
 
 // Loan is an allocation's window in one group.

@@ -102,12 +102,12 @@ func (m *model) checkTurn() *Flaw {
 	return nil
 }
 
-// checkInputs: a seat's program may change its input as soon as the seat has ended.
-func (m *model) checkInputs() *Flaw {
+// checkBuffers: a seat's program has its buffers back as soon as the seat has ended.
+func (m *model) checkBuffers() *Flaw {
 	for i := range m.seats {
-		for owner, read := range m.seats[i].lastRead {
-			if read.time != 0 && m.seats[owner].clock[i] < read.time {
-				return read.position().flaw("may still read the input of seat %d when that has ended", owner)
+		for owner, use := range m.seats[i].lastUse {
+			if use.time != 0 && m.seats[owner].clock[i] < use.time {
+				return use.position().flaw("may still use a buffer of seat %d when that has ended", owner)
 			}
 		}
 	}

@@ -58,6 +58,10 @@ func checkStep(op *Operation, way Way, p *plan.Program, at position) *Flaw {
 		if step.Count%2 != 0 {
 			return at.flaw("has a source without a target")
 		}
+	case plan.Spread:
+		if way != Direct || step.Count < 2 {
+			return at.flaw("spreads outside a direct pass, or to nowhere")
+		}
 	case plan.Reduce:
 		if int(step.Count) <= seats {
 			return at.flaw("needs a source for each seat, and a target")
@@ -73,7 +77,7 @@ func checkStep(op *Operation, way Way, p *plan.Program, at position) *Flaw {
 		return at.flaw("does not take its own source from its input")
 	}
 	for i, o := range operands {
-		target := step.Action == plan.Copy && i%2 == 1 || step.Action == plan.Reduce && i >= seats
+		target := step.Action == plan.Copy && i%2 == 1 || step.Action == plan.Reduce && i >= seats || step.Action == plan.Spread && i > 0
 		if o.Use&^plan.UseTarget != step.Lag || (o.Use&plan.UseTarget != 0) != target {
 			return at.flaw("labels operand %d with another lag or direction than its own", i)
 		}
@@ -88,7 +92,7 @@ func checkOperand(op *Operation, way Way, p *plan.Program, at position, o plan.O
 	eager := way == Eager
 	early, inbox := eager && at.step < int(p.Early), o.Space == plan.Inbox
 	switch {
-	case o.Space > plan.Remote:
+	case o.Space > plan.RemoteOutput:
 		return "names an unknown space"
 	case early && target && !inbox:
 		return "writes something other than an inbox before the match"
@@ -96,9 +100,13 @@ func checkOperand(op *Operation, way Way, p *plan.Program, at position, o plan.O
 		return "reads an inbox before the match"
 	case target && (o.Space == plan.Input || o.Space == plan.Remote):
 		return "writes to the input"
-	case o.Space == plan.Remote && (way != Direct || int(o.Seat) >= min(len(op.Plans), plan.MaxDirectSeats) || int(o.Seat) == at.seat):
-		return "reads an input that is not on offer"
-	case o.Space == plan.Remote:
+	case o.Space >= plan.Remote:
+		if way != Direct || int(o.Seat) >= len(op.Plans) || !lent(op.Plans[o.Seat].Direct.Program, o.Space, at.seat) {
+			return "uses a buffer that is not on offer"
+		}
+		if o.Space == plan.RemoteOutput && (!target || p.Written>>o.Seat&1 == 0 || at.step != 0) {
+			return "uses another seat's output, other than by announced writes in the first step"
+		}
 		return ""
 	case o.Space <= plan.Output && op.Kind == plan.AllToAllV && int(o.Index) >= len(op.Plans):
 		return "names a piece that does not exist"
@@ -118,4 +126,11 @@ func checkOperand(op *Operation, way Way, p *plan.Program, at position, o plan.O
 		return "writes an inbox after the header that publishes it"
 	}
 	return ""
+}
+
+func lent(owner *plan.Program, space plan.Space, to int) bool {
+	if space == plan.Remote {
+		return owner.Readers>>to&1 != 0
+	}
+	return owner.Writers>>to&1 != 0
 }

@@ -81,7 +81,7 @@ func (s *seat) span(o plan.Operand, round int) (offset, bytes uint64) {
 func (s *seat) width(operands []plan.Operand) uint64 {
 	width := uint64(s.pass.Chunk)
 	for _, o := range operands {
-		if o.Space <= plan.Output || o.Space == plan.Remote {
+		if isBuffer(o) {
 			_, bytes := s.span(o, s.round)
 			width = min(width, bytes)
 		}
@@ -101,8 +101,8 @@ func (m *model) locate(s *seat, o plan.Operand, target bool) (*location, *Flaw) 
 		return m.inbox(int(o.Seat), s.seat, o.Index), nil
 	}
 	b, rounds := &s.buffers[plan.Input], int(s.pass.Rounds)
-	if o.Space == plan.Remote {
-		b, s.lastRead[o.Seat] = &m.seats[o.Seat].buffers[plan.Input], s.access(0)
+	if o.Space >= plan.Remote {
+		b, s.lastUse[o.Seat] = &m.seats[o.Seat].buffers[o.Space-plan.Remote], s.access(0)
 	} else if o.Space == plan.Output {
 		b = &s.buffers[plan.Output]
 	}
@@ -172,9 +172,11 @@ func (m *model) write(s *seat, o plan.Operand, now access, v value) *Flaw {
 	return nil
 }
 
+func isBuffer(o plan.Operand) bool { return o.Space != plan.Stage && o.Space != plan.Inbox }
+
 // same reports whether a copy would be onto itself, which executors skip.
 func (m *model) same(s *seat, source, target plan.Operand) bool {
-	if source.Space > plan.Output || target.Space > plan.Output {
+	if !isBuffer(source) || !isBuffer(target) {
 		source.Use = target.Use
 		return source == target && source.Space == plan.Stage
 	}
@@ -199,6 +201,14 @@ func (m *model) copy(s *seat, pairs []plan.Operand) *Flaw {
 		}
 	}
 	return nil
+}
+
+func (m *model) spread(s *seat, operands []plan.Operand) *Flaw {
+	var pairs []plan.Operand
+	for _, target := range operands[1:] {
+		pairs = append(pairs, operands[0], target)
+	}
+	return m.copy(s, pairs)
 }
 
 func (m *model) reduce(s *seat, operands []plan.Operand) *Flaw {
@@ -232,6 +242,8 @@ func describe(o plan.Operand) string {
 		return fmt.Sprintf("piece %d of the output", o.Index)
 	case plan.Remote:
 		return fmt.Sprintf("piece %d of seat %d's input", o.Index, o.Seat)
+	case plan.RemoteOutput:
+		return fmt.Sprintf("piece %d of seat %d's output", o.Index, o.Seat)
 	case plan.Stage:
 		return fmt.Sprintf("cell %d of seat %d's staging", o.Index, o.Seat)
 	default:

@@ -28,8 +28,8 @@ type seat struct {
 	result  []value
 	// inTurn is the seat's last use of staging or of a signal word, which the next turn overwrites.
 	inTurn access
-	// lastRead is, for each seat, this one's last read of that seat's input.
-	lastRead [plan.MaxDirectSeats]access
+	// lastUse is, for each seat, this one's last access to that seat's buffers.
+	lastUse [plan.MaxDirectSeats]access
 }
 
 type signal struct {
@@ -88,7 +88,7 @@ func (m *model) prove() *Flaw {
 			moved = moved || s.clock[i] != before
 		}
 	}
-	for _, check := range []func() *Flaw{m.checkEnded, m.checkResults, m.checkPackets, m.checkSignals, m.checkTurn, m.checkInputs} {
+	for _, check := range []func() *Flaw{m.checkEnded, m.checkResults, m.checkPackets, m.checkSignals, m.checkTurn, m.checkBuffers} {
 		if flaw := check(); flaw != nil {
 			return flaw
 		}
@@ -123,6 +123,8 @@ func (m *model) runSteps(s *seat, end uint8) (blocked bool, flaw *Flaw) {
 			flaw = m.copy(s, s.pass.Program.OperandsOf(step))
 		case plan.Reduce:
 			flaw = m.reduce(s, s.pass.Program.OperandsOf(step))
+		case plan.Spread:
+			flaw = m.spread(s, s.pass.Program.OperandsOf(step))
 		case plan.Signal:
 			flaw = m.signal(s, step, count(s.iteration+1, last))
 		case plan.Wait:

@@ -82,12 +82,12 @@ func TestEveryMutationIsRejected(t *testing.T) {
 		if kind.Rooted() {
 			root = 1
 		}
-		for i, m := range append([]plan.Machine{machine(1), machine(1)}, eagerMachines(kind)...) {
+		for i, m := range append([]plan.Machine{machine(1), machine(1), pushing()}, eagerMachines(kind)...) {
 			op := inRounds(kind, size, root, 4)
 			if kind == plan.AllToAllV {
 				op.Counts = [][]uint64{{2000, 1900, 1800}, {1700, 1600, 2040}, {1750, 1850, 1950}}
 			}
-			op, way := g.plan(t, m, op), []Way{Staged, Direct, Eager}[min(i, 2)]
+			op, way := g.plan(t, m, op), []Way{Staged, Direct, Direct, Eager}[min(i, 3)]
 			if way == Direct && kind == plan.AllToAllV {
 				continue
 			}

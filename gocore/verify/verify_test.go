@@ -24,6 +24,12 @@ func machine(lanes int) plan.Machine {
 	return plan.Machine{Collective: room, Pair: room, Lanes: lanes, Sweep: plan.Row, Direct: true, OneMemory: true}
 }
 
+func pushing() plan.Machine {
+	m := machine(1)
+	m.Pushes = true
+	return m
+}
+
 func withInboxes(m plan.Machine) plan.Machine {
 	m.Collective.Inbox, m.Pair.Inbox = 1<<30, 1<<30
 	return m
@@ -122,6 +128,9 @@ func TestLibrary(t *testing.T) {
 				t.Fatalf("%s on %d seats has %d rounds, and was meant to have %d", kind, len(g), most.Staged.Rounds, rounds)
 			}
 			mustHold(t, op)
+			if len(g) <= plan.MaxDirectSeats {
+				mustHold(t, g.plan(t, pushing(), inRounds(kind, len(g), root, 8*rounds)))
+			}
 		}
 		for _, m := range eagerMachines(kind) {
 			op := g.plan(t, m, inRounds(kind, len(g), root, 1))
@@ -155,6 +164,7 @@ func TestAwkwardSizes(t *testing.T) {
 			m := withInboxes(machine(1))
 			m.OneHop, m.Sweep = 4<<10, 16<<10
 			if random.IntN(2) == 0 {
+				m.Pushes = true
 				m.Packets, m.TwoHops, m.Lanes = true, 16<<10, 1+random.IntN(5)
 			}
 			op := Operation{Kind: plan.Kind(random.IntN(int(plan.Recv))), Bytes: size()}

@@ -37,14 +37,14 @@ flock lock_on(Range pages, short type) {
   return {type, SEEK_SET, static_cast<off_t>(pages.start), static_cast<off_t>(pages.size), 0};
 }
 
-bool map(CUdeviceptr at, Range pages, int fd, int protection) {
-  return mmap(bytes_at(at), pages.size, protection, MAP_SHARED | MAP_FIXED, fd, pages.start) !=
+bool map(CUdeviceptr at, Range pages, int fd) {
+  return mmap(bytes_at(at), pages.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, pages.start) !=
          MAP_FAILED;
 }
 
 }  // namespace
 
-bool back_with_heap(Range pages) { return map(pages.start, pages, heap(), PROT_READ | PROT_WRITE); }
+bool back_with_heap(Range pages) { return map(pages.start, pages, heap()); }
 
 void return_to_heap(Range pages) {
   flock lock = lock_on(pages, F_WRLCK);
@@ -70,8 +70,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *out, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-// The mapping is read-only, which CUDA's is not, since dfccl promises never to write a peer's
-// buffer.
+
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle given, unsigned) {
   TRY(unsafe_call());
   Handle handle;
@@ -84,12 +83,12 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle given, unsig
 
   const std::string path =
       "/proc/" + std::to_string(handle.pid) + "/fd/" + std::to_string(handle.fd);
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (fd < 0) return CUDA_ERROR_INVALID_VALUE;
   const Range pages = pages_of(handle.range);
   flock lock = lock_on(pages, F_RDLCK);
   const CUdeviceptr at = reserve_guarded(pages.size, kPage);
-  const bool mapped = at && fcntl(fd, F_OFD_SETLK, &lock) == 0 && map(at, pages, fd, PROT_READ);
+  const bool mapped = at && fcntl(fd, F_OFD_SETLK, &lock) == 0 && map(at, pages, fd);
   close(fd);
   if (!mapped) return CUDA_ERROR_OPERATING_SYSTEM;
   const Range range{at + handle.range.start % kPage, handle.range.size};

@@ -22,13 +22,13 @@ var structs = []any{
 // constants alternates names and values.
 var constants = []any{
 	"MaxSeats", plan.MaxSeats, "MaxLanes", plan.MaxLanes, "MaxOperands", plan.MaxOperands, "Row", plan.Row,
-	"Input", plan.Input, "Output", plan.Output, "Stage", plan.Stage, "Inbox", plan.Inbox, "Remote", plan.Remote,
+	"Input", plan.Input, "Output", plan.Output, "Stage", plan.Stage, "Inbox", plan.Inbox, "Remote", plan.Remote, "RemoteOutput", plan.RemoteOutput, "Spread", plan.Spread,
 	"UseTarget", plan.UseTarget, "Copy", plan.Copy, "Reduce", plan.Reduce, "Signal", plan.Signal, "Wait", plan.Wait,
 
 	"MaxAcks", arena.MaxAcks, "PayloadBits", arena.PayloadBits, "PayloadMask", arena.PayloadMask,
 	"GrantWords", arena.GrantWords, "OfferShift", arena.OfferShift, "Unattended", arena.Unattended, "UseMask", arena.UseMask,
 	"OfferNothing", arena.OfferNothing, "OfferStaged", arena.OfferStaged, "OfferSoon", arena.OfferSoon,
-	"OfferDirect", arena.OfferDirect, "MaxDirectSeats", plan.MaxDirectSeats, "LastSignal", arena.LastSignal,
+	"OfferDirect", arena.OfferDirect, "MaxDirectSeats", plan.MaxDirectSeats, "Writing", arena.Writing, "DeadShift", abi.DeadShift, "LastSignal", arena.LastSignal,
 
 	"Arriving", match.Arriving, "Held", match.Held, "Offered", match.Offered, "Queued", match.Queued, "Abandoned", match.Abandoned,
 	"Replayed", match.Replayed, "Done", match.Done, "PhaseBits", match.PhaseBits, "PlaceStride", match.PlaceStride,

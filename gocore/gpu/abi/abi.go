@@ -43,6 +43,8 @@ const (
 const (
 	AbandonPlain = 1 << iota
 	AbandonCaptured
+	// DeadShift is where a bit for each dead rank begins, as far as they fit.
+	DeadShift = 8
 )
 
 // Pass is a plan.Pass.
@@ -85,8 +87,8 @@ type Op struct {
 	Latest uint64
 	// The operation is held until the Record.Ended at After, unless that is 0, is AfterTicket.
 	After, AfterTicket uint64
-	// Inputs holds, with FlagDirect, this seat's input as each seat that reads it maps it.
-	Inputs [plan.MaxDirectSeats]uint64
+	// Lent holds, with FlagDirect, this seat's input and output as each seat that uses them maps them.
+	Lent   [2][plan.MaxDirectSeats]uint64
 	Route  Route
 	Record uint32
 	// Lanes is how many this seat runs. Those that the agreed pass lacks end at the match. If it

@@ -44,6 +44,9 @@ inline void store_relaxed(u64 address, u64 value) { emulator::store(address, val
 inline void fence_system() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 inline void fence_device() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 
+inline void order_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void order_device() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
 inline Unit load_packets(u64 address) {
   emulator::global<Unit>(address);
   const u64 a = load_relaxed(address), b = load_relaxed(address + 8);
