@@ -13,6 +13,8 @@ type Library struct {
 	choices [NumKinds][]choice // By root.
 	twoHops *Program
 	nothing *Program
+
+	exchange, whole *Program // Not in Image.
 }
 
 // NewLibrary writes the programs of one rank.
@@ -20,6 +22,7 @@ func NewLibrary(rank, size int) *Library {
 	l := &Library{size: size}
 	l.nothing = l.keep(newProgram(1, 0))
 	l.twoHops = l.keep(author{AllReduce, rank, size, 0}.twoHops())
+	l.exchange, l.whole = author{AllReduce, rank, size, 0}.exchange(), author{AllReduce, rank, size, 0}.whole()
 	for kind := range NumKinds {
 		a, roots := author{kind, rank, size, 0}, 1
 		switch {

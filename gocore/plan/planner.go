@@ -40,6 +40,8 @@ type Machine struct {
 	Pushes bool
 	// OneMemory is set if no link lies between the seats.
 	OneMemory bool
+	// Caches is set if the seats are processors, whose caches pass lines to each other.
+	Caches bool
 }
 
 // Extent is a piece of a buffer whose pieces differ in size.
@@ -70,6 +72,8 @@ type Plan struct {
 	Tiny                  bool   // The eager pass uses the tiny credits.
 	Volume                uint64 // About how many bytes the busiest seat sends.
 	Extents               []Extent
+	// Apart is set if a seat that works in place must not offer the direct pass.
+	Apart bool
 }
 
 // Plan fits the library's programs to a request. Seats that agree on the request
@@ -132,6 +136,9 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	p.Staged.deal(lanes, chunk)
 	if r.Kind == AllToAllV {
 		p.Staged.Chunk = uint32(wholeRows(chunk)) // The seats must agree on it.
+	}
+	if m.Caches && r.Kind == AllReduce {
+		l.fitToCaches(m, r.Bytes, p)
 	}
 	return max(p.Staged.Rounds, p.Direct.Rounds) <= MaxRounds
 }

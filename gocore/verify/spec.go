@@ -61,7 +61,7 @@ func (op *Operation) inputBytes(seat int) uint64 {
 
 // worksInPlace reports whether the smaller buffer may be the seat's own part of the larger.
 func (op *Operation) worksInPlace(way Way) bool {
-	return op.Kind != plan.AllToAllV && !op.Kind.Paired() && (way != Direct || op.Kind.DirectInPlace())
+	return op.Kind != plan.AllToAllV && !op.Kind.Paired() && (way != Direct || op.Kind.DirectInPlace() && !op.Plans[0].Apart)
 }
 
 func (op *Operation) unequalBuffers() bool {

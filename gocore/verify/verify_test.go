@@ -153,6 +153,21 @@ func eagerMachines(kind plan.Kind) []plan.Machine {
 	return []plan.Machine{plain, packets}
 }
 
+func TestAllReduceAmongCaches(t *testing.T) {
+	m := machine(1)
+	m.Caches = true
+	eachCase(func(g group, kind plan.Kind, _ int, sampled bool) {
+		for rounds := 1; rounds <= 5 && kind == plan.AllReduce; rounds++ {
+			if sampled && rounds != 1+len(g)%5 {
+				continue
+			}
+			for _, m.OneHop = range []uint64{0, 1 << 30} { // It decides between the direct programs.
+				mustHold(t, g.plan(t, m, inRounds(kind, len(g), 0, rounds)))
+			}
+		}
+	})
+}
+
 // Odd sizes leave slices short or empty, and put the seats of an uneven all-to-all on
 // both sides of the planner's thresholds.
 func TestAwkwardSizes(t *testing.T) {
@@ -166,6 +181,8 @@ func TestAwkwardSizes(t *testing.T) {
 			if random.IntN(2) == 0 {
 				m.Pushes = true
 				m.Packets, m.TwoHops, m.Lanes = true, 16<<10, 1+random.IntN(5)
+			} else {
+				m.Caches = random.IntN(2) == 0
 			}
 			op := Operation{Kind: plan.Kind(random.IntN(int(plan.Recv))), Bytes: size()}
 			if op.Kind.Rooted() {
