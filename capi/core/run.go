@@ -25,23 +25,33 @@ func dfccl_core_run(first *C.dfccl_op, count C.size_t, message *C.char) (result 
 		return status(null("ops"), message)
 	}
 	given := unsafe.Slice(first, count)
-	var one [1]comm.Op // On the stack, for the fast path.
-	ops := one[:]
-	if count != 1 {
-		ops = make([]comm.Op, count)
+	if count == 1 {
+		var op comm.Op // On the stack, for the fast path.
+		switch err := translate(first, &op); {
+		case err != nil:
+			return status(err, message)
+		case op.Simple():
+			return status(comm.RunOne(&op), message)
+		}
+		return status(runBatch(given, []comm.Op{op}), message)
 	}
+	ops := make([]comm.Op, count)
 	for i := range given {
 		if err := translate(&given[i], &ops[i]); err != nil {
 			return status(err, message)
 		}
 	}
+	return status(runBatch(given, ops), message)
+}
+
+func runBatch(given []C.dfccl_op, ops []comm.Op) error {
 	err := comm.Run(ops)
 	for i := range ops {
 		if ops[i].Async && ops[i].Work != nil {
 			*given[i].options.work = C.dfccl_work(works.add(ops[i].Work))
 		}
 	}
-	return status(err, message)
+	return err
 }
 
 func translate(given *C.dfccl_op, op *comm.Op) error {

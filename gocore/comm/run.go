@@ -25,6 +25,9 @@ type Op struct {
 // Run submits all the operations, and then waits for those that are not asynchronous.
 // If one has a bad argument, none is submitted.
 func Run(ops []Op) error {
+	if len(ops) == 1 && ops[0].Simple() {
+		return RunOne(&ops[0])
+	}
 	held := 0
 	defer func() {
 		for i := range held {
@@ -40,9 +43,6 @@ func Run(ops []Op) error {
 		if err := c.prepare(&ops[i].Task); err != nil {
 			return c.tell(err)
 		}
-	}
-	if len(ops) == 1 && !ops[0].Async && ops[0].Task.Peer != call.AnySource {
-		return ops[0].Comm.tell(ops[0].Comm.run(&ops[0].Task))
 	}
 
 	if batch, count := fuse(ops); count == len(ops) && count > 1 && !slices.ContainsFunc(ops, isAsync) && batch.CanRun() {
