@@ -14,6 +14,7 @@ import (
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/shm"
 )
 
 // name identifies an operation among those that still lack a seat. Operations of
@@ -108,7 +109,7 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 			return Slot{}, err
 		}
 	}
-	defer bucket.lock.Store(0)
+	defer shm.Publish32(&bucket.lock, 0)
 
 	me := uint64(1) << route.Seat
 	link := t.find(bucket, n, me)
@@ -123,9 +124,9 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 		}
 		e := &t.slots[index]
 		e.name, e.next, e.signature, e.opener, e.balance = n, 0, c.Signature, uint32(t.Rank), 0
-		e.joined.Store(0)
-		e.seats.Store(uint32(route.Seats))
-		e.named.Store(e.claim.Load() >> 1)
+		shm.Publish(&e.joined, 0)
+		shm.Publish32(&e.seats, uint32(route.Seats))
+		shm.Publish(&e.named, e.claim.Load()>>1)
 		*link = uint16(index + 1)
 	}
 
@@ -148,18 +149,26 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 	if c.Reduction == elem.PremulSum {
 		t.Place(index, int(route.Seat)).Scale = c.Scale
 	}
-	e.joined.Store(joined)
+	shm.Publish(&e.joined, joined)
 	if bits.OnesCount64(joined) == int(route.Seats) {
-		if e.balance != 0 {
+		if c.Kind == plan.AllToAllV && e.balance != 0 {
 			return Slot{}, t.Fail(t.splitsDiffer(c, slot))
 		}
 		*link = e.next
-		e.claim.Store(claim &^ 1)
+		shm.Publish(&e.claim, claim&^1)
 	}
 	return slot, nil
 }
 
-func (n name) home() uint32 { return uint32((mix(n[0]) + n[1]) % arena.Slots) }
+// home keeps numbered collectives to a few slots, whose memory then stays in the cache, and far
+// enough apart that the places and rows of two that follow each other share no cache line.
+func (n name) home() uint32 {
+	const homes, apart = 128, 8
+	if n[0]&^(nameDevice|nameSecond) == 0 {
+		n[1] = n[1] % homes * apart
+	}
+	return uint32((mix(n[0]) + n[1]) % arena.Slots)
+}
 
 func pairName(from, to uint8, tag int64) name {
 	return name{namePaired | uint64(from)<<8 | uint64(to), uint64(tag)}
@@ -185,7 +194,7 @@ func (t *Table) MayHaveSent(rank int, tag int64) bool {
 	if !t.tryLock(bucket) {
 		return true
 	}
-	defer bucket.lock.Store(0)
+	defer shm.Publish32(&bucket.lock, 0)
 	return *t.find(bucket, n, 1<<plan.Receiver) != 0
 }
 

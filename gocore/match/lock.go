@@ -11,7 +11,7 @@ func (t *Table) tryLock(bucket *entry) bool { return bucket.lock.CompareAndSwap(
 
 // contend takes a lock that another rank holds. That rank may be frozen or dead.
 func (t *Table) contend(bucket *entry) error {
-	const spins, yields = 1000, 2000
+	const spins, yields = 200, 1200
 	var since, asked time.Time
 	for try := 0; ; try++ {
 		// The dead first, since a rank may let go and then die.
@@ -23,6 +23,7 @@ func (t *Table) contend(bucket *entry) error {
 				return nil
 			}
 		case try < spins:
+			shm.Pause()
 		case try < yields:
 			shm.Yield()
 		case since.IsZero():
