@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"dfccl/gocore/cuda"
+	"dfccl/gocore/heap"
 	"dfccl/gocore/share"
 )
 
@@ -34,6 +35,11 @@ func dfccl_core_alloc(bytes C.size_t, device C.int32_t, buffer *C.uintptr_t, mes
 	if buffer == nil {
 		return status(null("buffer"), message)
 	}
+	if device == C.DFCCL_DEVICE_NONE {
+		address, err := heap.Alloc(uint64(bytes))
+		*buffer = C.uintptr_t(uintptr(address))
+		return status(err, message)
+	}
 	address, err := share.Alloc(uint64(bytes), int(device))
 	*buffer = C.uintptr_t(address)
 	return status(err, message)
@@ -44,6 +50,9 @@ func dfccl_core_free(buffer C.uintptr_t, message *C.char) (result C.int) {
 	defer contain(&result, message)
 	if buffer == 0 {
 		return C.DFCCL_OK
+	}
+	if ours, err := heap.Free(uintptr(buffer)); ours {
+		return status(err, message)
 	}
 	return status(share.Free(cuda.Ptr(buffer)), message)
 }
