@@ -92,6 +92,7 @@ func (c *Comm) Info() Info {
 		info.DirectOperations = c.gpu.Direct()
 	}
 	info.MappedBytes = share.Mapped()
+	info.DirectOperations += c.host.Direct()
 	info.Preemptions += c.host.Preemptions()
 	return info
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // protocol changes with any layout or rule that ranks share.
-const protocol = "4"
+const protocol = "5"
 
 // founder is what a rank brings to the making of a communicator.
 type founder struct {
@@ -89,6 +89,9 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 		}
 	}
 	c.host = host.NewTeam(c.table, layout, region.At(match.Bytes(size)))
+	for rank, known := range c.peers {
+		c.host.Share(rank, known.heap)
+	}
 	c.holders.Store(2) // The user's handle, and the monitor.
 	c.process.add(c)
 	return c, nil

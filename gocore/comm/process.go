@@ -13,6 +13,7 @@ import (
 
 	"dfccl/gocore/board"
 	"dfccl/gocore/fault"
+	"dfccl/gocore/heap"
 	"dfccl/gocore/rendezvous"
 	"dfccl/gocore/waits"
 )
@@ -53,6 +54,7 @@ var thisProcess Process
 type peer struct {
 	id    waits.ID
 	board board.Reader
+	heap  *heap.View
 	pidfd *os.File // Nil before Linux 5.3, where a death shows as silence.
 	users int
 	dead  bool
@@ -71,11 +73,18 @@ func (p *Process) introduce() (id waits.ID, files []*os.File, err error) {
 		}
 		p.id, p.peers = newID(), map[waits.ID]*peer{}
 	}
-	fd, err := unix.FcntlInt(p.board.File.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	heapFile, err := heap.File()
 	if err != nil {
-		return 0, nil, fmt.Errorf("sharing this process's board: %w", err)
+		return 0, nil, err
 	}
-	files = append(files, os.NewFile(uintptr(fd), "board"))
+	for _, file := range []*os.File{p.board.File, heapFile} {
+		fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			rendezvous.CloseFiles(files)
+			return 0, nil, fmt.Errorf("sharing this process's memory: %w", err)
+		}
+		files = append(files, os.NewFile(uintptr(fd), file.Name()))
+	}
 	if fd, err := unix.PidfdOpen(os.Getpid(), 0); err == nil {
 		files = append(files, os.NewFile(uintptr(fd), "process"))
 	}
@@ -114,9 +123,9 @@ func (p *Process) know(id waits.ID, files []*os.File) *peer {
 	if known != nil {
 		rendezvous.CloseFiles(files)
 	} else {
-		known = &peer{id: id, board: board.Reader{File: files[0]}}
-		if p.peers[id] = known; len(files) > 1 {
-			known.pidfd = files[1]
+		known = &peer{id: id, board: board.Reader{File: files[0]}, heap: heap.NewView(files[1])}
+		if p.peers[id] = known; len(files) > 2 {
+			known.pidfd = files[2]
 		}
 	}
 	known.users++
@@ -131,6 +140,7 @@ func (p *Process) forget(peers []*peer) {
 		if known.users--; known.users == 0 {
 			delete(p.peers, known.id)
 			_, _ = known.board.File.Close(), known.pidfd.Close()
+			known.heap.Close()
 		}
 	}
 }

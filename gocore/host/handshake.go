@@ -1,15 +1,21 @@
 package host
 
 import (
-	"sync/atomic"
+	"unsafe"
 
 	"dfccl/gocore/arena"
 	"dfccl/gocore/match"
+	"dfccl/gocore/shm"
+	"dfccl/gocore/task"
 )
 
-func (t *Team) ack(j *Job, owner int, credit uint32, seat int) *atomic.Uint32 {
-	route := j.task.Route
-	return (*atomic.Uint32)(t.at(j, owner, uint64(route.Acks+4*(credit*uint32(route.Seats)+uint32(seat)))))
+// prefetch sends for the words that a collective's offer will read, while it joins.
+func (t *Team) prefetch(op *task.Task) {
+	if route := op.Route; route.Paired == 0 && op.Plan.Eager.Program != nil {
+		for rank := range uint64(route.Seats) {
+			shm.Prefetch(unsafe.Add(t.arenas, rank*t.layout.Bytes+uint64(route.Acks)))
+		}
+	}
 }
 
 // takeCredit returns the header for a credit whose last use every seat has acknowledged,
@@ -20,7 +26,7 @@ search:
 	for credit := range uint32(route.Credits) {
 		use := &t.counters[(route.Uses+4*credit)/4]
 		for seat := range int(route.Seats) {
-			if uint64(t.ack(j, int(route.Seat), credit, seat).Load()) != *use {
+			if uint64(t.ack(j, credit, seat, int(route.Seat)).Load()) != *use {
 				continue search
 			}
 		}
@@ -36,6 +42,8 @@ func (t *Team) offer(j *Job) bool {
 	route, eager := j.task.Route, &j.task.Plan.Eager
 	header := &j.headers[route.Seat]
 	switch {
+	case j.task.Plan.Direct.Program != nil && t.lend(j):
+		*header = arena.OfferDirect << arena.OfferShift
 	case eager.Program == nil:
 		*header = arena.OfferStaged << arena.OfferShift
 	case eager.Program.Credit != 0:
@@ -46,82 +54,94 @@ func (t *Team) offer(j *Job) bool {
 	if arena.HasCredit(*header) {
 		t.runSteps(j, eager, eager.Program.Early)
 	}
-	for seat := range int(route.Seats) {
-		t.announce(j, seat, int(route.Seat), *header)
-	}
+	t.announce(j, int(route.Seat), *header)
 	if j.task.Buffered() && arena.HasCredit(*header) {
 		j.heard = 1
 		return true
 	}
+	t.report(j, match.Offered)
 	return false
 }
 
-func (t *Team) read(j *Job, index uint8) (payload uint32, ok bool) {
-	slot := j.task.Slot
-	return arena.Payload(t.word(j, int(j.task.Route.Seat), t.layout.Row(slot.Index), int(index)).Load(), slot.Tag)
+func (t *Team) read(j *Job, writer, index int) (payload uint32, ok bool) {
+	return arena.Payload(t.rowWord(j, writer, index).Load(), j.task.Slot.Tag)
 }
 
-// hear reports whether every seat's header is in.
+// header returns a seat's header, unless it has not come or has been withdrawn.
+func (t *Team) header(j *Job, seat int) (uint32, bool) {
+	header, ok := t.read(j, seat, seat)
+	return header, ok && header>>arena.OfferShift != arena.OfferSoon
+}
+
+// hear reports whether every seat's header is in. It looks at all that are missing, so that
+// their cache lines travel together.
 func (t *Team) hear(j *Job) bool {
-	for ; j.heard < j.task.Route.Seats; j.heard++ {
-		header, ok := t.read(j, j.heard)
-		if !ok {
-			return false
+	all := ^uint64(0) >> (64 - j.task.Route.Seats)
+	for seat := range each(all &^ j.heard) {
+		if header, ok := t.header(j, seat); ok {
+			j.headers[seat] = header
+			j.heard |= 1 << seat
+			switch header >> arena.OfferShift {
+			case arena.OfferDirect:
+				j.directs++
+				fallthrough
+			case arena.OfferStaged:
+				j.needsTurn = true
+			}
 		}
-		j.headers[j.heard] = header
-		j.staged = j.staged || header>>arena.OfferShift == arena.OfferStaged
 	}
-	return true
+	return j.heard == all
 }
 
 // choosePass starts a matched job, unless it needs a turn and has none yet.
 func (t *Team) choosePass(j *Job) bool {
-	if !j.staged {
+	if !j.needsTurn {
 		j.pass = &j.task.Plan.Eager
 		j.step = j.pass.Program.Early
 		return true
 	}
-	high, ok := t.read(j, j.task.Route.Seats+1)
+	leader, seats := int(j.task.Route.Leader), int(j.task.Route.Seats)
+	high, ok := t.read(j, leader, seats+1)
 	if !ok {
 		return false
 	}
-	low, _ := t.read(j, j.task.Route.Seats) // The leader wrote it first.
+	low, _ := t.read(j, leader, seats) // The leader wrote it first.
 	j.turn, j.pass, j.step = uint64(high)<<arena.PayloadBits|uint64(low), &j.task.Plan.Staged, 0
+	if j.direct() {
+		j.pass = &j.task.Plan.Direct
+	}
 	return true
 }
 
 // grant gives a matched job the next turn, if every holder has finished the last.
 func (t *Team) grant(j *Job) bool {
 	route := j.task.Route
-	turn := &t.counters[route.Turn/4]
-	for seat := int(route.Leader); seat < int(route.Seats); seat++ {
-		if t.word(j, int(route.Leader), route.Freed, seat).Load() != *turn {
+	leader, seats, turn := int(route.Leader), int(route.Seats), &t.counters[route.Turn/4]
+	for seat := leader; seat < seats; seat++ {
+		if t.word(j, route.Freed, seat, leader).Load() != *turn {
 			return false
 		}
 	}
 	*turn++
-	row, tag := t.layout.Row(j.task.Slot.Index), j.task.Slot.Tag
-	for seat := range int(route.Seats) {
-		t.word(j, seat, row, int(route.Seats)).Store(arena.Word(tag, uint32(*turn&arena.PayloadMask)))
-		t.announce(j, seat, int(route.Seats)+1, uint32(*turn>>arena.PayloadBits))
-	}
+	shm.Publish(t.rowWord(j, leader, seats), arena.Word(j.task.Slot.Tag, uint32(*turn&arena.PayloadMask)))
+	t.announce(j, seats+1, uint32(*turn>>arena.PayloadBits))
 	return true
 }
 
 // release gives back the job's credits, its turn and its slot.
 func (t *Team) release(j *Job) {
 	route := j.task.Route
-	for seat, header := range j.headers[:j.heard] {
-		if arena.HasCredit(header) {
-			t.ack(j, seat, header>>arena.OfferShift, int(route.Seat)).Store(header & arena.UseMask)
+	for seat := range each(j.heard) {
+		if header := j.headers[seat]; arena.HasCredit(header) {
+			shm.Publish32(t.ack(j, header>>arena.OfferShift, int(route.Seat), seat), header&arena.UseMask)
 		}
 	}
-	if j.staged && route.Seat >= route.Leader {
-		t.tell(j, int(route.Leader), route.Freed, int(route.Seat), j.turn)
+	if j.turn != 0 && route.Seat >= route.Leader {
+		t.signal(j, route.Freed, 1<<route.Leader, j.turn)
 	}
 	t.report(j, match.Done)
 }
 
 func (t *Team) report(j *Job, phase match.Phase) {
-	t.table.Place(j.task.Slot.Index, int(j.task.Route.Seat)).State.Store(match.State(j.task.Slot.Tag, phase))
+	shm.Publish(&t.table.Place(j.task.Slot.Index, int(j.task.Route.Seat)).State, match.State(j.task.Slot.Tag, phase))
 }

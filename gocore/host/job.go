@@ -1,7 +1,6 @@
 package host
 
 import (
-	"sync/atomic"
 	"unsafe"
 
 	"dfccl/gocore/arena"
@@ -12,48 +11,32 @@ import (
 	"dfccl/gocore/task"
 )
 
-// Job is a pending operation and its saved context. It has one lane.
+// Job is a pending operation. It has one lane.
 type Job struct {
 	call.Work
 	task task.Task
+	context
+	headers [plan.MaxSeats]uint32 // Of this seat once it has offered, and of those heard.
+}
 
+// context is how far a job has got.
+type context struct {
 	number uint64 // Its place among this team's submissions.
 
 	pass      *plan.Pass // Nil until the seats have agreed on one.
 	iteration uint32
 	step      uint8
-	heard     uint8 // Leading seats whose headers are in.
-	staged    bool  // Some seat's header asks for the staged pass.
+	lent      bool // Peers may be reading the input.
 	preempted bool
+	heard     uint64 // A bit for each seat whose header is in.
+	directs   uint8  // How many of those offer the direct pass.
+	needsTurn bool
 	turn      uint64
-	headers   [plan.MaxSeats]uint32
 }
 
 func (j *Job) end(err error) {
 	j.task.Entry.End(err)
 	j.End(err)
-}
-
-func (t *Team) at(j *Job, seat int, offset uint64) unsafe.Pointer {
-	return unsafe.Add(t.arenas, uint64(j.task.Route.Rank(seat))*t.layout.Bytes+offset)
-}
-
-func (t *Team) word(j *Job, seat int, base uint32, index int) *atomic.Uint64 {
-	return (*atomic.Uint64)(t.at(j, seat, uint64(base)+8*uint64(index)))
-}
-
-// tell stores a word in a seat's arena, after all earlier stores, and wakes that seat.
-func (t *Team) tell(j *Job, seat int, base uint32, index int, value uint64) {
-	t.word(j, seat, base, index).Store(value)
-	t.table.Member(j.task.Route.Rank(seat)).Bell.Ring()
-}
-
-// announce is tell for a word in the job's row, where the seat may not be looking.
-func (t *Team) announce(j *Job, seat, index int, payload uint32) {
-	slot, rank := j.task.Slot, j.task.Route.Rank(seat)
-	t.word(j, seat, t.layout.Row(slot.Index), index).Store(arena.Word(slot.Tag, payload))
-	t.table.News(rank).Post(slot.Index)
-	t.table.Member(rank).Bell.Ring()
 }
 
 // runSteps runs the steps of the current iteration that are left before end, and
@@ -68,23 +51,40 @@ func (t *Team) runSteps(j *Job, pass *plan.Pass, end uint8) bool {
 		}
 		switch step.Action {
 		case plan.Copy:
-			t.copy(j, pass, pass.Program.OperandsOf(step), round)
+			pairs := pass.Program.OperandsOf(step)
+			if j.step < pass.Program.Early && pushesAlike(j.task.Kind) {
+				pairs = pairs[:2]
+			}
+			t.copy(j, pass, pairs, round)
 		case plan.Reduce:
 			t.reduce(j, pass, pass.Program.OperandsOf(step), round)
 		case plan.Signal:
-			for seat := range step.Seats() {
-				t.tell(j, seat, route.Signals, int(route.Seat), arena.Word(j.turn, arena.Count(j.iteration+1, last)))
-			}
+			t.signal(j, route.Signals, step.Peers, arena.Word(j.turn, arena.Count(j.iteration+1, last)))
 		case plan.Wait:
 			for seat := range step.Seats() {
-				count, ok := arena.Payload(t.word(j, int(route.Seat), route.Signals, seat).Load(), j.turn)
-				if !ok || count < arena.Count(j.iteration, last) {
+				if !j.signalled(t.word(j, route.Signals, seat, int(route.Seat)).Load(), arena.Count(j.iteration, last)) {
 					return false
 				}
 			}
 		}
 	}
 	return true
+}
+
+// signalled reports whether a word has reached a count. A sender holds no staging, so its
+// receiver may have ended and signalled a later turn before a direct one looks.
+func (j *Job) signalled(word uint64, count uint32) bool {
+	if got, ok := arena.Payload(word, j.turn); ok {
+		return got >= count
+	}
+	const mostTurns = 1 << 32 // Turns wrap.
+	return j.task.Kind == plan.Send && j.direct() && (word-arena.Word(j.turn, 0))>>arena.PayloadBits < mostTurns
+}
+
+// pushesAlike reports whether a seat pushes the same bytes to every peer. It then writes them
+// once, to the buffer that it has in its own inbox, and they all read them there.
+func pushesAlike(kind plan.Kind) bool {
+	return kind == plan.AllReduce || kind == plan.AllGather || kind == plan.Broadcast
 }
 
 func (t *Team) locate(j *Job, pass *plan.Pass, o plan.Operand, target bool, round uint32) (unsafe.Pointer, uint64) {
@@ -97,13 +97,19 @@ func (t *Team) locate(j *Job, pass *plan.Pass, o plan.Operand, target bool, roun
 		if target {
 			sender, receiver = receiver, sender
 		}
+		if pushesAlike(j.task.Kind) {
+			receiver = sender
+		}
 		buffer := uint32(sender)*uint32(route.Credits) + j.headers[sender]>>arena.OfferShift
 		cell := route.Buffer / uint32(pass.Program.Cells) * uint32(o.Index)
 		return t.at(j, int(receiver), uint64(route.Inbox+buffer*route.Buffer+cell)), chunk
 	default:
 		base := j.task.Input
-		if o.Space == plan.Output {
+		switch o.Space {
+		case plan.Output:
 			base = j.task.Output
+		case plan.Remote:
+			base = t.remoteInput(j, int(o.Seat))
 		}
 		offset, bytes := j.task.Plan.Span(pass, o, uint64(round)*chunk)
 		return unsafe.Add(base, offset), bytes
@@ -115,7 +121,7 @@ func (t *Team) copy(j *Job, pass *plan.Pass, pairs []plan.Operand, round uint32)
 		from, have := t.locate(j, pass, pairs[i], false, round)
 		to, room := t.locate(j, pass, pairs[i+1], true, round)
 		if bytes := min(have, room); from != to {
-			copy(unsafe.Slice((*byte)(to), bytes), unsafe.Slice((*byte)(from), bytes))
+			reduce.Copy(to, from, int(bytes))
 		}
 	}
 }

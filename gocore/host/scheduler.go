@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/timeline"
 )
@@ -95,9 +94,17 @@ func (t *Team) begin(j *Job) {
 		t.finish(j)
 		return
 	}
-	t.report(j, match.Offered)
+	t.enqueue(j)
+}
+
+// enqueue takes in a job that has been offered and has not finished.
+func (t *Team) enqueue(j *Job) {
 	t.inOrder = t.inOrder || j.task.InOrder
-	t.listening = append(t.listening, j)
+	if j.pass == nil {
+		t.listening = append(t.listening, j)
+	} else {
+		t.running = insert(t.running, j)
+	}
 }
 
 func (t *Team) finish(j *Job) {
@@ -148,16 +155,11 @@ func (t *Team) run() (moved bool) {
 		if moved && j.task.Priority < priority {
 			return false
 		}
-		step := j.step
-		finished := t.runSteps(j, j.pass, j.pass.Program.Length)
-		if finished || j.step != step {
+		advanced, finished := t.advance(j)
+		if advanced {
 			moved, priority = true, j.task.Priority
 		}
 		if !finished {
-			return false
-		}
-		j.step = 0
-		if j.iteration++; j.iteration < j.pass.Rounds+uint32(j.pass.Program.Tail) {
 			return false
 		}
 		t.finish(j)
@@ -167,12 +169,28 @@ func (t *Team) run() (moved bool) {
 	return moved
 }
 
+// advance runs a job that has a pass for at most one iteration. One that has read a withdrawn
+// input stays at its last step, until the monitor fails it for want of that input's rank.
+func (t *Team) advance(j *Job) (moved, finished bool) {
+	step := j.step
+	if !t.runSteps(j, j.pass, j.pass.Program.Length) {
+		return j.step != step, false
+	}
+	if j.iteration+1 < j.pass.Rounds+uint32(j.pass.Program.Tail) {
+		j.step, j.iteration = 0, j.iteration+1
+		return true, false
+	}
+	finished = !j.direct() || t.offersStand(j)
+	return finished || j.step != step, finished
+}
+
 func (t *Team) stop(err error) {
 	if t.stopped != nil {
 		return
 	}
 	t.stopped = err
 	for _, j := range t.oldestFirst() {
+		t.withdraw(j)
 		j.end(err)
 	}
 	t.queues = queues{}

@@ -47,8 +47,14 @@ func newRig(t *testing.T, size int) *rig {
 // submit starts an operation on a new buffer that is full of value.
 func (r *rig) submit(rank int, c call.Call, count int, value int32) (*Job, []int32) {
 	r.t.Helper()
-	buffer, team := slices.Repeat([]int32{value}, count), r.teams[rank]
-	c.Type, c.Count, c.Input, c.Output = elem.Int32, uint64(count), unsafe.Pointer(&buffer[0]), unsafe.Pointer(&buffer[0])
+	buffer := slices.Repeat([]int32{value}, count)
+	return r.start(rank, c, buffer, buffer), buffer
+}
+
+func (r *rig) start(rank int, c call.Call, input, output []int32) *Job {
+	r.t.Helper()
+	team := r.teams[rank]
+	c.Type, c.Count, c.Input, c.Output = elem.Int32, uint64(len(input)), unsafe.Pointer(&input[0]), unsafe.Pointer(&output[0])
 	op := task.Task{Call: c}
 	if err := errors.Join(op.Check(rank, len(r.teams)), op.Prepare(r.libraries[rank], team.Layout())); err != nil {
 		r.t.Fatal(err)
@@ -57,7 +63,7 @@ func (r *rig) submit(rank int, c call.Call, count int, value int32) (*Job, []int
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return j, buffer
+	return j
 }
 
 // settle polls until nothing moves, and calls observe after each poll.

@@ -20,11 +20,15 @@ import (
 // NewLayout returns the arena for host memory. One step's chunks fit in a core's L2 cache.
 func NewLayout(rank, size int) *arena.Layout {
 	return arena.New(plan.Machine{
-		Collective: plan.Room{Inbox: 16 << 10, Stage: 1 << 20},
-		Pair:       plan.Room{Inbox: 4 << 10, Stage: 256 << 10},
-		Lanes:      1,
-		Sweep:      128 << 10,
-		OneHop:     32 << 10,
+		Collective:  plan.Room{Inbox: 16 << 10, Stage: 1 << 20},
+		Pair:        plan.Room{Inbox: 4 << 10, Stage: 256 << 10},
+		Lanes:       1,
+		Sweep:       256 << 10,
+		DirectChunk: min(256<<10, 512<<10/uint64(max(1, size-1))),
+		OneHop:      32 << 10,
+		Direct:      true,
+		OneMemory:   true,
+		Caches:      true,
 	}, rank, size)
 }
 
@@ -39,6 +43,8 @@ type Team struct {
 
 	waiters     atomic.Int32
 	preemptions atomic.Uint64
+	direct      atomic.Uint64
+	fences      atomic.Uint32
 	progress    sync.WaitGroup
 	joining     sync.Mutex // Keeps in-order jobs in the order of their numbers.
 
@@ -46,6 +52,7 @@ type Team struct {
 	wake     chan struct{} // For the progress goroutine. Closed by stop.
 	stopped  error
 	counters []uint64
+	heaps    []peerHeap // By rank.
 	queues
 
 	addresses [plan.MaxStepOperands]unsafe.Pointer
@@ -68,7 +75,7 @@ func NewSteppedTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Poin
 	return &Team{
 		table: table, layout: layout, arenas: arenas,
 		bell: &table.Member(table.Rank).Bell, news: table.News(table.Rank),
-		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4),
+		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4), heaps: make([]peerHeap, table.Size),
 		queues: queues{parked: map[uint32]*Job{}},
 	}
 }
@@ -88,12 +95,15 @@ var spareJobs = sync.Pool{New: func() any { return new(Job) }}
 // Run submits an operation and waits for it. If that is interrupted, the operation
 // is still pending, and the caller must Stop the team to get the buffers back.
 func (t *Team) Run(op *task.Task, interrupt call.Interrupt) error {
+	t.prefetch(op)
 	j := spareJobs.Get().(*Job)
-	*j = Job{task: *op}
-	if err := t.start(j, false); err != nil {
-		return err
+	j.task, j.context = *op, context{}
+	finished, err := t.start(j, false)
+	if err == nil && !finished {
+		if err = t.Wait(j, interrupt); err == nil {
+			j.Work = call.Work{}
+		}
 	}
-	err := t.Wait(j, interrupt)
 	if err == nil {
 		spareJobs.Put(j)
 	}
@@ -103,17 +113,19 @@ func (t *Team) Run(op *task.Task, interrupt call.Interrupt) error {
 // Submit starts an operation without waiting for it.
 func (t *Team) Submit(op *task.Task) (*Job, error) {
 	j := &Job{task: *op}
-	return j, t.start(j, true)
+	_, err := t.start(j, true)
+	return j, err
 }
 
-func (t *Team) start(j *Job, unattended bool) error {
+// start makes a job pending, unless it can finish a blocking one at once. That leaves its Work untouched.
+func (t *Team) start(j *Job, unattended bool) (finished bool, err error) {
 	if j.task.InOrder {
 		t.joining.Lock()
 		defer t.joining.Unlock()
 	}
 	// Joining may wait for a lock that a frozen peer holds, so it is outside ours.
 	if err := j.task.Join(t.table); err != nil {
-		return err
+		return false, err
 	}
 	if !unattended {
 		j.task.Entry.Blocks(timeline.ThreadWaits)
@@ -123,7 +135,17 @@ func (t *Team) start(j *Job, unattended bool) error {
 	defer t.mu.Unlock()
 	if t.stopped != nil {
 		j.task.Entry.End(t.stopped)
-		return t.stopped
+		return false, t.stopped
+	}
+	if !unattended && t.pending == 0 && j.task.Plan.Volume <= dashVolume {
+		if t.offer(j) || t.dash(j) {
+			t.release(j)
+			j.task.Entry.End(nil)
+			return true, nil
+		}
+		t.add(j)
+		t.enqueue(j)
+		return false, nil
 	}
 	t.add(j)
 	if j.task.InOrder && (t.inOrder || len(t.held) > 0) {
@@ -138,7 +160,7 @@ func (t *Team) start(j *Job, unattended bool) error {
 		}
 		t.rouse()
 	}
-	return nil
+	return false, nil
 }
 
 func (t *Team) rouse() {
@@ -169,7 +191,7 @@ func (t *Team) Wait(j *Job, interrupt call.Interrupt) error {
 // work runs the scheduler until mine has ended or, if mine is nil, until no job is
 // pending or a waiter has taken over. It spins, then yields its core, then sleeps.
 func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
-	const spins, awake = 64, 200 * time.Microsecond
+	const spins, greedy, awake = 16, 50 * time.Microsecond, 200 * time.Microsecond
 	over := func() bool {
 		if mine != nil {
 			return mine.Ended()
@@ -195,7 +217,10 @@ func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 		if err := interrupt.Poll(&asked, now); err != nil {
 			return err
 		}
-		if now.Sub(idleSince) < awake {
+		if stalled := now.Sub(idleSince); stalled < greedy && mine != nil && !t.crowded() {
+			shm.Pause()
+			continue
+		} else if stalled < awake {
 			shm.Yield()
 			continue
 		}
@@ -226,8 +251,8 @@ func (t *Team) Each(visit func(*task.Task)) {
 	}
 }
 
-// Stop ends the pending and later operations with err. Peers only ever write to the
-// arena, so the user's buffers are free on return.
+// Stop ends the pending and later operations with err. Peers only ever write to the arena, and
+// discard what they read of a withdrawn input, so the user's buffers are free on return.
 func (t *Team) Stop(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -48,7 +48,9 @@ const PlaceStride = arena.Slots * uint64(unsafe.Sizeof(Place{}))
 // Member is one rank's entry.
 type Member struct {
 	Bell shm.Bell // Rung after each store into the rank's host arena.
-	_    [15]uint32
+	// CPU is one more than where the rank last waited for a host operation.
+	CPU atomic.Uint32
+	_   [14]uint32
 	// Abandon tells the rank's own kernels to give up.
 	Abandon  atomic.Uint32
 	presence atomic.Uint32
@@ -59,8 +61,16 @@ type Member struct {
 	length uint32
 	groups [plan.MaxSeats]uint64 // Of fault.Error, up to the first 0.
 	text   [1968]byte
-	_      [504]byte // Keeps the pinned part a whole number of pages.
+
+	_ [240]byte // Keeps the pinned part a whole number of pages.
+	// HeapWanted is how many bytes of its heap the rank would like its peers to map.
+	HeapWanted atomic.Uint64
+	// HeapsMapped is how many of HeapUnit it maps of each rank's. Both only grow.
+	HeapsMapped [plan.MaxSeats]atomic.Uint32
 }
+
+// HeapUnit divides the length of any mapping of a heap.
+const HeapUnit = 1 << 20
 
 type head struct {
 	failed  atomic.Uint32 // 1 + the rank whose Member holds the failure.

@@ -1,5 +1,5 @@
-// Package reduce is the host executor's arithmetic. It may import elem and
-// nothing else from the project.
+// Package reduce is the host executor's arithmetic and copying. It may import
+// elem and nothing else from the project.
 //
 // A result depends only on the inputs and their order: never on size,
 // alignment, position in the buffer or SIMD level. The CUDA kernel follows the

@@ -1,0 +1,50 @@
+package host
+
+import (
+	"dfccl/gocore/shm"
+)
+
+const (
+	// dashVolume bounds a job that keeps the team's lock from start to end.
+	dashVolume = 256 << 10
+	// A dash gives up after this many polls in a row that find nothing, which take a few microseconds.
+	dashPolls, crowdedPolls = 128, 4
+)
+
+// dash runs a short job that has been offered, is the only one pending and is in no queue. If it
+// stalls, dash returns false and leaves it to the scheduler.
+func (t *Team) dash(j *Job) (finished bool) {
+	route, polls := j.task.Route, dashPolls
+	if t.crowded() {
+		polls = crowdedPolls
+	}
+	for idle := 0; idle < polls; idle++ {
+		if j.pass != nil || t.hear(j) && (t.choosePass(j) || route.Seat == route.Leader && t.grant(j) && t.choosePass(j)) {
+			moved, finished := t.advance(j)
+			if finished {
+				return true
+			}
+			if moved {
+				idle = 0
+				continue
+			}
+		}
+		shm.Pause()
+	}
+	return false
+}
+
+// crowded reports whether another rank was last seen on this processor, where spinning would only
+// keep it waiting.
+func (t *Team) crowded() bool {
+	here := shm.CPU() + 1
+	if mine := &t.table.Member(t.table.Rank).CPU; mine.Load() != here {
+		mine.Store(here)
+	}
+	for rank := range t.table.Size {
+		if rank != t.table.Rank && t.table.Member(rank).CPU.Load() == here {
+			return true
+		}
+	}
+	return false
+}
