@@ -65,5 +65,9 @@ def test_separate_containers_meet_in_a_directory(rank):
     shared.mkdir(exist_ok=True)
     rank.comm = rank.init(rendezvous=shared)
     run_a_sample(rank)
+    if rank.device is None:
+        for _ in range(3):
+            run_and_check(rank, [Operation("all_reduce", 80_001)], allocator="shareable")
+        assert rank.comm.stats().direct_operations > 0
     rank.comm = rank.own(rank.comm.split(0, -rank.index))
     run_a_sample(rank)

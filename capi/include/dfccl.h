@@ -336,11 +336,12 @@ dfccl_status dfccl_lend(const void *buffer);
  */
 dfccl_status dfccl_deregister(const void *buffer, int *released);
 
-/* Returns registered memory on the GPU with that ordinal. */
+/* Returns registered memory on the GPU with that ordinal, or with DFCCL_DEVICE_NONE whole pages of
+ * shareable host memory. It is not initialised. */
 dfccl_status dfccl_alloc(size_t bytes, int32_t device, void **buffer);
 
 /* Frees memory from dfccl_alloc() or cudaMalloc: now, as cudaFree does, or else in the background
- * once no peer maps it. */
+ * once no peer maps it. Host memory is always freed now. */
 dfccl_status dfccl_free(void *buffer);
 
 /* ---- The library ---- */

@@ -11,6 +11,7 @@ from dfccl._batch import batch
 from dfccl._communicator import Communicator, Recovery, Stats, init, synchronize, write_trace
 from dfccl._errors import Error, Status
 from dfccl._key import key
+from dfccl._memory import host_buffer
 from dfccl._native import NO_STREAM, Work
 from dfccl._paths import include_dir, library_dir
 
@@ -25,6 +26,7 @@ __all__ = [
     "Status",
     "Work",
     "batch",
+    "host_buffer",
     "include_dir",
     "init",
     "key",

@@ -26,6 +26,8 @@ static PyMethodDef functions[] = {
     {"watch_segments", native_watch_segments, METH_NOARGS, NULL},
     {"lend", native_lend, METH_O, NULL},
     {"deregister", native_deregister, METH_O, NULL},
+    {"alloc", native_alloc, METH_O, NULL},
+    {"free", native_free, METH_O, NULL},
     {"abort", native_abort, METH_O, NULL},
     {"submit", (PyCFunction)(void (*)(void))native_submit, METH_FASTCALL, NULL},
     {"submit_now", (PyCFunction)(void (*)(void))native_submit_now, METH_FASTCALL, NULL},

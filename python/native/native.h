@@ -160,6 +160,8 @@ PyObject *native_watch_syncs(PyObject *module, PyObject *unused);
 PyObject *native_watch_segments(PyObject *module, PyObject *unused);
 PyObject *native_lend(PyObject *module, PyObject *address);
 PyObject *native_deregister(PyObject *module, PyObject *address);
+PyObject *native_alloc(PyObject *module, PyObject *size);
+PyObject *native_free(PyObject *module, PyObject *address);
 PyObject *native_abort(PyObject *module, PyObject *comm);
 PyObject *native_submit(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *native_submit_now(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

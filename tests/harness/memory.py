@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+import dfccl
 from harness import cuda, shareable
 
 DL_CUDA, DL_CUDA_MANAGED = 2, 13
@@ -63,8 +64,11 @@ class DeviceArray:
 
 
 class HostMemory:
-    def __init__(self, nbytes):
-        whole = np.empty(nbytes + 256, np.uint8)
+    def __init__(self, nbytes, allocator="plain"):
+        if allocator == "shareable":
+            whole = np.frombuffer(dfccl.host_buffer(nbytes + 256), np.uint8)
+        else:
+            whole = np.empty(nbytes + 256, np.uint8)
         self._bytes = whole[-whole.ctypes.data % 256 :][:nbytes]
 
     def view(self, dtype, count, at=0, read_only=False):

@@ -135,7 +135,7 @@ class Rank(BaseRank):
 
     def allocate(self, nbytes, allocator="plain"):
         if self.device is None:
-            return HostMemory(nbytes)
+            return HostMemory(nbytes, allocator)
         memory = DeviceMemory(max(nbytes, 1), self.device, self._copies, allocator)
         self.cleanup.callback(memory.free)
         return memory

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import dfccl
 
+HOST = -2  # DFCCL_DEVICE_NONE
+
 _library = ctypes.CDLL(str(Path(dfccl.library_dir()) / "libdfccl.so"))
 _library.dfccl_last_error.restype = ctypes.c_char_p
 
