@@ -19,7 +19,7 @@ constexpr u32 kPacketMark = 1u << 31;
 struct Block {
   Span spans[kMaxOperands];
   u64 succeeded[2];  // From the mailbox.
-  Op op;  // Of a queued operation.
+  Op op;             // Of a queued operation.
   Program program;
   Extent extents[2 * kMaxSeats];
   double scales[kMaxSeats];

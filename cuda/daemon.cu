@@ -74,7 +74,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   if (first_thread()) block.news_address = 0;
   serve(engine, goal, anchor);
   if (role == kRoleDaemon && first_thread()) leave_daemon(engine);
-  if (role == kRoleAttempt && goal.reached(engine)) wake(op, true);  // Its end may have come before the clearing.
+  if (role == kRoleAttempt && goal.reached(engine))
+    wake(op, true);  // Its end may have come before the clearing.
 }
 
 // Starts one block's share of a batch. In the last block of all, it returns a bit for each

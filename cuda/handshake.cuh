@@ -25,7 +25,8 @@ __device__ __forceinline__ u64 lent_words(const Job &job) {
 __device__ __forceinline__ void read_acks(const Op &op) {
 #pragma unroll 1
   for (u32 i = threadIdx.x; i < op.route.purse * op.route.seats; i += blockDim.x) {
-    block.acks[i] = load_relaxed32(op.home + op.route.acks + 4 * (op.route.first_credit * op.route.seats + i));
+    block.acks[i] =
+        load_relaxed32(op.home + op.route.acks + 4 * (op.route.first_credit * op.route.seats + i));
   }
 }
 
@@ -112,13 +113,15 @@ __device__ __forceinline__ void read_lent(const Job &job) {
 }
 
 // Waits until every seat has arrived and, unless all can go eagerly, for the turn.
-// On success block.row and job.turn say which, and block.lent is filled in. One lane per operation may grant.
+// On success block.row and job.turn say which, and block.lent is filled in. One lane per operation
+// may grant.
 __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patience) {
   const Route &route = job.op.route;
   const bool is_header = threadIdx.x < route.seats;
   const bool grants = may_grant && route.seat == route.leader;
   for (bool heard = false;;) {
-    // The addresses are read while the turn is awaited. They count once their headers have been seen.
+    // The addresses are read while the turn is awaited. They count once their headers have been
+    // seen.
     read_lent(job);
     // A seat frees its turn once its loads have returned, so this needs no acquire.
     const u64 freed = grants && is_header ? load_relaxed(job.op.freed + 8 * threadIdx.x) : 0;
@@ -141,20 +144,21 @@ __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patien
 // After a match that gave a turn.
 __device__ __forceinline__ bool all_offer_direct(const Job &job) {
   return job.op.flags & kFlagDirect &&
-         __syncthreads_and(threadIdx.x >= job.op.route.seats || offer_in(block.row[threadIdx.x]) == kOfferDirect);
+         __syncthreads_and(threadIdx.x >= job.op.route.seats ||
+                           offer_in(block.row[threadIdx.x]) == kOfferDirect);
 }
 
 // After a match.
 __device__ __forceinline__ bool all_attend(const Job &job) {
-  return !__syncthreads_or(threadIdx.x < job.op.route.seats && block.row[threadIdx.x] & kUnattended);
+  return !__syncthreads_or(threadIdx.x < job.op.route.seats &&
+                           block.row[threadIdx.x] & kUnattended);
 }
-
-
 
 // Where ranks take turns on a GPU: lets the parked streams of the other seats, or of all, go on.
 // A wake that is lost or early only costs time.
 __device__ __forceinline__ void wake(const Op &op, bool self_too) {
-  if (op.wakes[0] != 0 && threadIdx.x < op.route.seats && (self_too || threadIdx.x != op.route.seat)) {
+  if (op.wakes[0] != 0 && threadIdx.x < op.route.seats &&
+      (self_too || threadIdx.x != op.route.seat)) {
     store_relaxed(op.wakes[0] + threadIdx.x * op.wakes[1], 1);
   }
 }

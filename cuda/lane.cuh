@@ -1,7 +1,6 @@
 // Takes one lane of a job through its phases, until it ends or stalls.
 #pragma once
 
-
 #include "pass.cuh"
 
 // Context::phase. Lane 0 starts as kUnoffered and the others as kPushing. Nothing is
@@ -103,7 +102,8 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
   }
   const u32 iterations = lane < pass.lanes ? pass.rounds + block.program.tail : 0;
   // Such a program's writes are its first step, and a lane that is past it is in its last wait.
-  const bool writes = direct && block.program.written && context.step == 0 && context.iteration < iterations;
+  const bool writes =
+      direct && block.program.written && context.step == 0 && context.iteration < iterations;
   if (writes && !begin_writes(job, lane)) return false;
   const u32 began = reach == Reach::kQuantum && first_thread() ? u32(nanoseconds()) : 0;
 #pragma unroll 1

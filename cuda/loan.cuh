@@ -43,7 +43,7 @@ __device__ __forceinline__ bool begin_writes(const Job &job, u32 lane) {
   bool withdrawn = false;
   if (writes_to_my_seat()) {
     store_relaxed(signal_word(job, threadIdx.x, lane), tagged(job.turn, kWriting));
-    job.op.flags & kFlagOneGPU ? order_device() : order_system();
+    job.op.flags &kFlagOneGPU ? order_device() : order_system();
     withdrawn = has_withdrawn(job);
   }
   if (!__syncthreads_or(withdrawn)) return true;

@@ -32,7 +32,8 @@ __device__ __forceinline__ Span locate(const Job &job, const Pass &pass, Operand
   if (op.extents) piece = block.extents[operand.space * route.seats + operand.index];
   const u64 start = piece.offset + at, end = min(piece.offset + piece.bytes, pass.total);
   u64 buffer = operand.space == kInput ? op.input : op.output;
-  if (operand.space >= kRemote) buffer = block.lent[(operand.space - kRemote) * route.seats + operand.seat];
+  if (operand.space >= kRemote)
+    buffer = block.lent[(operand.space - kRemote) * route.seats + operand.seat];
   return {buffer + start, start < end ? u32(min(end - start, u64(pass.chunk))) : 0,
           op.flags & kFlagStreaming ? kStreamingMark : 0};
 }
@@ -54,8 +55,8 @@ __device__ __forceinline__ bool locate_all(const Job &job, const Pass &pass, u32
 }
 
 __device__ __forceinline__ Move move_of(const Op &op, const Pass &pass, const Step &step) {
-  return {step.first,    step.count,     pass.chunk, op.route.buffer,
-          op.route.seat, op.route.seats, op.type,    op.reduction, false};
+  return {step.first, step.count,   pass.chunk, op.route.buffer, op.route.seat, op.route.seats,
+          op.type,    op.reduction, false};
 }
 
 // A Spread is done as a sum of one source, which leaves every bit as it is.
@@ -118,7 +119,8 @@ __device__ __forceinline__ bool wait(const Job &job, u64 peers, u32 lane, u32 la
     bool missing = false;
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < lanes * route.seats; i += blockDim.x) {
-      if (peers >> i % route.seats & 1) missing |= load_acquire(words + 8 * i) < tagged(job.turn, count);
+      if (peers >> i % route.seats & 1)
+        missing |= load_acquire(words + 8 * i) < tagged(job.turn, count);
     }
     if (!__syncthreads_or(missing)) return true;
   } while (!patience.spent());

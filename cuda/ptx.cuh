@@ -100,7 +100,11 @@ __device__ __forceinline__ u32 load_byte(u64 address) {
 
 // Starts to copy 16 bytes to shared memory, which the same thread may read after await_fetch.
 __device__ __forceinline__ void fetch(u64 *to, u64 address) {
-  asm volatile("{ .reg .u64 a; cvta.to.shared.u64 a, %0; cp.async.cg.shared.global [a], [%1], 16; }" ::"l"(to), "l"(address) : "memory");
+  asm volatile(
+      "{ .reg .u64 a; cvta.to.shared.u64 a, %0; cp.async.cg.shared.global [a], [%1], 16; }" ::"l"(
+          to),
+      "l"(address)
+      : "memory");
 }
 
 __device__ __forceinline__ void await_fetch() { asm volatile("cp.async.wait_all;" ::: "memory"); }

@@ -95,7 +95,8 @@ __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool q
   } else if (op.flags & kFlagFollowed) {
     fence_device();
   }
-  if (queued || !skips_report(op)) job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
+  if (queued || !skips_report(op))
+    job.report(abandoned ? kAbandoned : captured ? kReplayed : kDone);
   if (queued && captured) fence_system();  // The next replay reports after this.
   atomicMax(&record.ended, op.ticket);
   if (queued && op.flags & kFlagFollowed)
@@ -139,15 +140,18 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
 }
 
 // Runs one lane of a new operation, without a claim. No block waits for another: this returns
-// true in the last of the operation's `blocks` to leave, with the lanes that have ended. The last to
-// begin takes lane 0, so that the header tells peers that none is still waiting for room.
-__device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 blocks, Reach reach, u64 &ended) {
+// true in the last of the operation's `blocks` to leave, with the lanes that have ended. The last
+// to begin takes lane 0, so that the header tells peers that none is still waiting for room.
+__device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 blocks, Reach reach,
+                                      u64 &ended) {
   const Op &op = job.op;
   Record &record = engine.record(op);
   if (first_thread() && may_skip_report(op)) {
     fetch(block.succeeded, address_of(engine.mailbox.succeeded[op.record]));
   }
-  const u32 lane = blocks == 1 ? 0 : blocks - 1 - broadcast(first_thread() ? atomicAdd(&record.arrivals, 1ull) : 0);
+  const u32 lane =
+      blocks == 1 ? 0
+                  : blocks - 1 - broadcast(first_thread() ? atomicAdd(&record.arrivals, 1ull) : 0);
   Context context = fresh(lane);
   // Only a post follows another operation. It must not take a credit that it may not use.
   bool due = true;
@@ -227,9 +231,10 @@ __device__ __forceinline__ u32 claim(Record &record, u64 wanted, u32 preferred) 
   return kNoLane;
 }
 
-// Gives the unclaimed lanes of a queued operation one try each, but unless it sweeps, only until one
-// stalls. Returns whether any moved.
-__device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32 preferred, bool alarm, bool sweeps) {
+// Gives the unclaimed lanes of a queued operation one try each, but unless it sweeps, only until
+// one stalls. Returns whether any moved.
+__device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32 preferred,
+                                       bool alarm, bool sweeps) {
   bool moved = false;
   for (u64 wanted = ~0ull;;) {
     const u32 lane = broadcast(first_thread() ? claim(record, wanted, preferred) : 0);

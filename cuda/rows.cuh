@@ -29,8 +29,12 @@ struct Move {
 
   // As copies.
   __device__ __forceinline__ u32 pairs() const { return spreads ? count - 1 : count / 2; }
-  __device__ __forceinline__ const Span &source(u32 pair) const { return span(spreads ? 0 : 2 * pair); }
-  __device__ __forceinline__ const Span &target(u32 pair) const { return span(spreads ? pair + 1 : 2 * pair + 1); }
+  __device__ __forceinline__ const Span &source(u32 pair) const {
+    return span(spreads ? 0 : 2 * pair);
+  }
+  __device__ __forceinline__ const Span &target(u32 pair) const {
+    return span(spreads ? pair + 1 : 2 * pair + 1);
+  }
 };
 
 __device__ __forceinline__ u32 bytes_to_copy(const Span &from, const Span &to) {

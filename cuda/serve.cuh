@@ -73,7 +73,7 @@ __device__ __forceinline__ u64 search(const Scheduler &scheduler, u64 after, u64
 
 struct Mail {
   bool alarm;
-  bool taken;  // An operation has been queued, and is in block.op.
+  bool taken;   // An operation has been queued, and is in block.op.
   bool daemon;  // Is resident.
 };
 
@@ -102,9 +102,9 @@ __device__ __forceinline__ Mail read_mail(const Engine &engine) {
 
 // Why a block is serving.
 struct Goal {
-  const Op *op;  // Null for the daemon.
-  bool ends;     // Reached when op has ended,
-  u64 row, tag;  // or, if row is not 0, when every seat has a header there.
+  const Op *op;          // Null for the daemon.
+  bool ends;             // Reached when op has ended,
+  u64 row, tag;          // or, if row is not 0, when every seat has a header there.
   bool attempt = false;  // Its blocks serve and leave as the daemon's do.
 
   __device__ __forceinline__ bool reached(const Engine &engine) const {
@@ -129,8 +129,8 @@ __device__ __forceinline__ bool too_narrow(const Engine &engine, const Record &r
 // Works on queued operations until the goal is reached. A launch has one anchor.
 // If a stream waits for the launch, its anchor never leaves early and serves every
 // operation, so no later launch is needed for progress. Its other blocks serve only
-// the goal. They, and all the daemon's blocks, leave when idle. An anchor that is alone in its launch
-// stands back for a wide daemon, which serves everything until it leaves.
+// the goal. They, and all the daemon's blocks, leave when idle. An anchor that is alone in its
+// launch stands back for a wide daemon, which serves everything until it leaves.
 __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anchor) {
   const bool daemon = goal.op == nullptr;
   const u64 awaited = daemon ? 0 : goal.op->ticket;
@@ -170,7 +170,8 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
       const u32 idle = goal.attempt ? kYieldNanoseconds : kIdleNanoseconds;
       if (moved || first) idle_since = u32(now);
       if (moved && together) store_relaxed(moved_at, now);
-      leaves = may_leave && u32(now) - idle_since > idle && !(together && load_relaxed(moved_at) + idle > now);
+      leaves = may_leave && u32(now) - idle_since > idle &&
+               !(together && load_relaxed(moved_at) + idle > now);
     }
     if (__syncthreads_or(leaves)) return;
   }

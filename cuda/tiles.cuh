@@ -61,7 +61,7 @@ __device__ __forceinline__ void reduce_tiles(const Move &move, u32 bytes) {
   constexpr int kWidth = sizeof(typename Format::Bits);
   constexpr int kRows = kWidth == 1 ? 2 : 4, kDepth = Any ? 1 : kWidth == 2 ? 2 : 4;
   constexpr int kStride = kRow, kTile = kRows * kRow;
-  
+
 #pragma unroll 1
   for (u32 offset = warp() * kTile + column(); offset < bytes; offset += warps() * kTile) {
     const int left = int(bytes - offset);

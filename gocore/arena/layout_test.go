@@ -23,7 +23,7 @@ func eachLayout(t *testing.T, visit func(t *testing.T, size int, of func(rank in
 			m := plan.Machine{
 				Collective: plan.Room{Inbox: 1 + room/uint64(size*arena.Credits), Stage: room},
 				Pair:       plan.Room{Inbox: 8 << 10, Stage: room / 3},
-				Lanes:      lanes, Packets: true, Sweep: 128 << 10, OneHop: 256 << 10, TwoHops: 2 << 20, Direct: true,
+				Lanes:      lanes, Packets: true, Sweep: 128 << 10, Direct: true, DirectChunk: 1 << 20,
 			}
 			t.Run(fmt.Sprint(lanes, " lanes ", size), func(t *testing.T) {
 				visit(t, size, func(rank int) *arena.Layout { return arena.New(m, rank, size) })

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/gpu"
@@ -40,15 +39,14 @@ type founder struct {
 
 // greeting is what each rank tells the others first.
 type greeting struct {
-	Process     waits.ID
-	Group       waits.ID // Rank 0's counts.
-	Name        string
-	GlobalRank  int
-	NoGPU       string
-	GPU         [16]byte
+	Process    waits.ID
+	Group      waits.ID // Rank 0's counts.
+	Name       string
+	GlobalRank int
+	NoGPU      string
+	seating
 	SMs         int
 	Share       int // gpu.Engine.Share.
-	MPS         bool
 	ThroughHost bool
 }
 
@@ -108,8 +106,7 @@ func (c *Comm) greet(ctx context.Context, meeting *rendezvous.Meeting) ([]greeti
 		Process: id, Group: newID(), Name: c.name, GlobalRank: c.globalRank, NoGPU: c.noGPU, ThroughHost: c.settings.ThroughHost,
 	}
 	if c.engine != nil {
-		mine.GPU, mine.SMs, mine.Share = c.engine.Device.UUID, c.engine.Device.SMs, c.engine.Share()
-		mine.MPS = c.engine.Device.MPS
+		mine.seating, mine.SMs, mine.Share = seatingOf(c.engine.Device), c.engine.Device.SMs, c.engine.Share()
 	}
 	data, err := json.Marshal(mine)
 	if err != nil {
@@ -170,9 +167,7 @@ func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
 	for _, g := range greetings {
 		options.Lanes = min(options.Lanes, gpu.Lanes(g.SMs, sharers[g.GPU]), cmp.Or(g.Share, plan.MaxLanes))
 		options.Compact = options.Compact && g.Share != 0
-		options.TimeSliced = options.TimeSliced || !g.MPS &&
-			slices.ContainsFunc(greetings, func(other greeting) bool { return other.GPU == g.GPU && other.Process != g.Process })
 	}
-	options.OneGPU = len(sharers) == 1
+	options.Link, options.TimeSliced = worstLink(greetings)
 	return options, true
 }

@@ -33,6 +33,8 @@ enum {
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
   CU_DEVICE_ATTRIBUTE_MPS_ENABLED = 133,
 
+  CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED = 3,
+
   CU_FUNC_ATTRIBUTE_NUM_REGS = 4,
   CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
 
@@ -121,6 +123,7 @@ typedef struct {
   X(cuDeviceGetPCIBusId, char *, int, CUdevice)                                                 \
   X(cuDeviceGetAttribute, int *, int, CUdevice)                                                 \
   X(cuDeviceCanAccessPeer, int *, CUdevice, CUdevice)                                           \
+  X(cuDeviceGetP2PAttribute, int *, int, CUdevice, CUdevice)                                    \
   X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                                            \
   X(cuCtxGetCurrent, CUcontext *)                                                               \
   X(cuCtxGetDevice, CUdevice *)                                                                 \

@@ -65,6 +65,7 @@ ErrorInfo dfcu_describe(CUresult code);
 // device.c
 DeviceInfo dfcu_device(CUdevice device);
 bool dfcu_can_access_peer(CUdevice a, CUdevice b);
+bool dfcu_linked(CUdevice a, CUdevice b);
 CurrentInfo dfcu_current(void);
 Result dfcu_primary(CUdevice device);
 

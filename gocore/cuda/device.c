@@ -24,6 +24,11 @@ bool dfcu_can_access_peer(CUdevice a, CUdevice b) {
   return dfcu_driver.cuDeviceCanAccessPeer(&can, a, b) == CUDA_SUCCESS && can;
 }
 
+bool dfcu_linked(CUdevice a, CUdevice b) {
+  int atomics = 0, attribute = CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
+  return dfcu_driver.cuDeviceGetP2PAttribute(&atomics, attribute, a, b) == CUDA_SUCCESS && atomics;
+}
+
 CurrentInfo dfcu_current(void) {
   CurrentInfo info = {0};
   Scope scope = {0};

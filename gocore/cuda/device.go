@@ -50,6 +50,11 @@ func CanAccessPeer(a, b int) bool {
 	return Init() == nil && bool(C.dfcu_can_access_peer(C.CUdevice(a), C.CUdevice(b)))
 }
 
+// Linked reports whether NVLink joins two devices, going by its native atomics, which PCIe lacks.
+func Linked(a, b int) bool {
+	return a != b && Init() == nil && bool(C.dfcu_linked(C.CUdevice(a), C.CUdevice(b)))
+}
+
 // Context is a CUDA context. Two values are equal if they are the same context.
 // The methods of the zero value fail.
 type Context struct {

@@ -21,8 +21,8 @@ import (
 type Options struct {
 	Lanes   int
 	Compact bool
-	// OneGPU is set if all ranks share one.
-	OneGPU bool
+	// Link is the slowest between any two ranks.
+	Link Link
 	// TimeSliced is set if some ranks take turns on a GPU.
 	TimeSliced bool
 	// ThroughHost keeps the arenas in host memory even if the GPUs can reach each other.
@@ -57,9 +57,10 @@ func (e *Engine) Connect(
 	}
 	if errors.Is(err, errNoPath) {
 		t.detour = err.Error()
-		t.layout.Machine.Direct, t.layout.Machine.OneMemory = false, false
+		t.layout.Machine.Direct, t.layout.Machine.Costs = false, costsOf(AcrossHost, t.timeSliced, table.Size)
 		err = c.shareHostMemory()
 	} else if err == nil {
+		t.oneGPU = options.Link == SameGPU
 		t.shares = share.Open(options.Sharing(), e.Context, e.whenQuiet)
 	}
 

@@ -47,7 +47,7 @@ func (t *Team) describe(en *entry) {
 	if max(en.InputBytes, en.OutputBytes) >= streamingBytes {
 		op.Flags |= abi.FlagStreaming
 	}
-	if t.layout.Machine.OneMemory && en.Resident {
+	if t.oneGPU && en.Resident {
 		op.Flags |= abi.FlagOneGPU
 	}
 	if en.Plan.Direct.Program != nil && t.lend(en) {

@@ -27,20 +27,17 @@ func Lanes(sms, sharers int) int {
 func newLayout(rank, size int, options Options) *arena.Layout {
 	inbox := func(all uint64) uint64 { return max(8<<10, all/uint64(size*arena.Credits)) }
 	m := plan.Machine{
-		Pair:      plan.Room{Inbox: 8 << 10},
-		Lanes:     options.Lanes,
-		Packets:   true,
-		Direct:    true,
-		Pushes:    true,
-		OneMemory: options.OneGPU,
-		Sweep:     128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
+		Pair:    plan.Room{Inbox: 8 << 10},
+		Lanes:   options.Lanes,
+		Packets: true,
+		Direct:  true,
+		Pushes:  true,
+		Costs:   costsOf(options.Link, options.TimeSliced, size),
+		Sweep:   128 << 10, // With both halves, all the blocks of a GPU stage within its L2.
 
-		OneHop:  256 << 10,
-		TwoHops: 512 << 10,
 	}
 	if options.TimeSliced {
-		// Each hop and each round costs a turn of every rank.
-		m.Sweep, m.OneHop = 4<<20, 64<<20
+		m.Sweep = 4 << 20 // Each round costs a turn of every rank.
 	}
 	if options.Compact {
 		const whole, slack = 8 << 20, 128 << 10

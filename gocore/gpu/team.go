@@ -21,6 +21,7 @@ type Team struct {
 	fatality   func(error) // Options.Fatality.
 	detour     string
 	timeSliced bool
+	oneGPU     bool         // Every rank and every arena is on this GPU.
 	shares     *share.Group // Nil with a detour.
 
 	arenas, counters, programs, tableAt cuda.Ptr

@@ -38,10 +38,6 @@ func (t *Team) mapHeaps(route *arena.Route) {
 	}
 }
 
-func (j *Job) readers() uint64 {
-	return j.task.Kind.Readers(int(j.task.Route.Seat), int(j.task.Route.Seats), int(j.task.Root))
-}
-
 // inputWord says where a seat's input lies in its heap. The seat's header publishes it.
 func (t *Team) inputWord(j *Job, seat int) *uint64 {
 	index := int(j.task.Route.Seats) + arena.GrantWords + seat
@@ -56,7 +52,7 @@ func (t *Team) lend(j *Job) bool {
 	if (j.task.Plan.Apart || !j.task.Kind.DirectInPlace()) && j.task.Overlaps() {
 		return false
 	}
-	readers := j.readers()
+	readers := uint64(j.task.Plan.Direct.Program.Readers)
 	if readers == 0 {
 		return true
 	}

@@ -25,10 +25,10 @@ func NewLayout(rank, size int) *arena.Layout {
 		Lanes:       1,
 		Sweep:       256 << 10,
 		DirectChunk: min(256<<10, 512<<10/uint64(max(1, size-1))),
-		OneHop:      32 << 10,
+		Costs:       plan.Costs{Hop: 1000, Lane: 1.0 / 8, EagerLane: 1.0 / 8},
 		Direct:      true,
-		OneMemory:   true,
-		Caches:      true,
+
+		Caches: true,
 	}, rank, size)
 }
 

@@ -32,7 +32,7 @@ func (l *Library) fitToCaches(m *Machine, bytes uint64, p *Plan) {
 	p.Apart = true
 	// Reading whole inputs moves more among over two seats, and once the inputs outgrow the cache.
 	const mostSweeps = 32
-	if p.Direct.Program != nil && bytes*uint64(l.size-2) <= m.OneHop && bytes <= mostSweeps*m.Sweep {
+	if p.Direct.Program != nil && float64(bytes)*float64(l.size-2)*m.Costs.Lane <= 4*m.Costs.Hop && bytes <= mostSweeps*m.Sweep {
 		lanes := p.Direct.Lanes
 		p.Direct.cut(l.whole, bytes).deal(lanes, m.Sweep)
 	}

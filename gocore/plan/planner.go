@@ -30,16 +30,12 @@ type Machine struct {
 	Sweep uint64
 	// DirectChunk is the most that a lane of a direct pass stages in one round.
 	DirectChunk uint64
-	// OneHop is the most that a seat should push to several peers in a one-hop program.
-	OneHop uint64
-	// TwoHops is the largest all-reduce for the two-hop program.
-	TwoHops uint64
+	Costs       Costs
 	// Direct is set if seats may be able to read each other's inputs.
 	Direct bool
 	// Pushes is set if they may write each other's outputs as well.
 	Pushes bool
-	// OneMemory is set if no link lies between the seats.
-	OneMemory bool
+
 	// Caches is set if the seats are processors, whose caches pass lines to each other.
 	Caches bool
 }
@@ -102,14 +98,9 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	p.Staged.cut(c.staged, r.Bytes)
 	p.Volume = p.Staged.Piece * peers
 
-	var lanes int
-	switch {
-	case (r.Bytes*peers <= m.OneHop || peers == 1) && p.Eager.cut(c.eager, r.Bytes).fits(m, room):
+	lanes := m.lanes(p.Staged.Piece, peers)
+	if p.Eager = l.quickestEager(m, &r, room, peers, p.Volume); p.Eager.Program != nil {
 		lanes = m.lanes(p.Eager.Piece, peers)
-	case r.Kind == AllReduce && m.Packets && r.Bytes <= m.TwoHops && p.Eager.cut(l.twoHops, r.Bytes).fits(m, room):
-		lanes = m.lanes(p.Eager.Piece, peers)
-	default:
-		p.Eager, lanes = Pass{}, m.lanes(p.Staged.Piece, peers)
 	}
 	if r.Kind == AllToAllV {
 		lanes = m.Lanes // No seat knows the others' sizes.
@@ -120,8 +111,7 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 		p.Tiny = m.TinyPurses > 0 && !r.Kind.Paired() && r.Kind != AllToAllV && p.Eager.fits(m, m.Tiny)
 	} else if c.pushing != nil && m.Direct && m.Pushes {
 		p.Direct.cut(c.pushing, r.Bytes).deal(lanes, m.Sweep*directSweeps/(peers+1))
-	} else if c.direct != nil && m.Direct && (r.Kind != Broadcast || m.OneMemory || peers == 1) {
-		// Over links, every reader of a broadcast would load the root's.
+	} else if c.direct != nil && m.Direct {
 		chunk := m.Sweep * directSweeps / peers
 		if p.Direct.cut(c.direct, r.Bytes); c.direct.Slices > 0 {
 			chunk = min(room.Stage/uint64(2*lanes), m.DirectChunk)

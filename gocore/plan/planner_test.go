@@ -9,8 +9,8 @@ import (
 func roomy(lanes int) *Machine {
 	room := Room{Inbox: 64 << 10, Stage: 8 << 20}
 	return &Machine{
-		Collective: room, Pair: room, Lanes: lanes, Packets: true, Sweep: 64 << 10, OneHop: 16 << 10, TwoHops: 64 << 10,
-		Direct: true, OneMemory: true,
+		Collective: room, Pair: room, Lanes: lanes, Packets: true, Sweep: 64 << 10, Direct: true,
+		Costs: Costs{Hop: 2000, Lane: 0.02, EagerLane: 0.03},
 	}
 }
 
@@ -49,15 +49,28 @@ func TestChunksTileTheBuffer(t *testing.T) {
 	}
 }
 
-func TestSizeChoosesTheProgram(t *testing.T) {
+func TestCostsChooseTheProgram(t *testing.T) {
 	library := NewLibrary(0, 5)
 	oneHop := library.choices[AllReduce][0].eager
-	for bytes, want := range map[uint64]*Program{
-		0: library.nothing, 1: oneHop, 4 << 10: oneHop, 4<<10 + 1: library.twoHops, 64 << 10: library.twoHops, 64<<10 + 1: nil,
+	for _, c := range []struct {
+		bytes     uint64
+		hop, link float64
+		want      *Program
+	}{
+		{0, 2000, 0, library.nothing},
+		{1, 2000, 0, oneHop},
+		{16 << 10, 2000, 0, oneHop},
+		{64 << 10, 2000, 0, library.twoHops},
+		{1 << 20, 2000, 0, nil}, // No inbox holds it.
+		{16 << 10, 2000, 1.0 / 16, library.twoHops},
+		{64 << 10, 2000, 1.0 / 8, nil}, // Packets take twice the bytes of a slow link.
+		{16 << 10, 1e6, 1.0 / 8, oneHop},
 	} {
 		var p Plan
-		if !library.Plan(roomy(4), Request{Kind: AllReduce, Bytes: bytes}, &p) || p.Eager.Program != want {
-			t.Errorf("%d bytes got the wrong eager program", bytes)
+		m := roomy(4)
+		m.Costs.Hop, m.Costs.Link = c.hop, c.link
+		if !library.Plan(m, Request{Kind: AllReduce, Bytes: c.bytes}, &p) || p.Eager.Program != c.want {
+			t.Errorf("%d bytes, with hops of %g ns and %g ns per byte, got the wrong eager program", c.bytes, c.hop, c.link)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func newGroup(size int) (g group) {
 // machine gives every staged pass chunks of one row, and no eager pass.
 func machine(lanes int) plan.Machine {
 	room := plan.Room{Stage: 1 << 30}
-	return plan.Machine{Collective: room, Pair: room, Lanes: lanes, Sweep: plan.Row, Direct: true, OneMemory: true}
+	return plan.Machine{Collective: room, Pair: room, Lanes: lanes, Sweep: plan.Row, Direct: true}
 }
 
 func pushing() plan.Machine {
@@ -144,9 +144,8 @@ func TestLibrary(t *testing.T) {
 func eagerMachines(kind plan.Kind) []plan.Machine {
 	plain := withInboxes(machine(1))
 	packets, twoHops := plain, plain
-	plain.OneHop = 1 << 30
-	packets.OneHop, packets.Packets = 1<<30, true
-	twoHops.TwoHops, twoHops.Packets = 1<<30, true
+	packets.Packets = true
+	twoHops.Packets, twoHops.Costs = true, plan.Costs{Lane: 100, EagerLane: 1}
 	if kind == plan.AllReduce {
 		return []plan.Machine{plain, packets, twoHops}
 	}
@@ -161,7 +160,7 @@ func TestAllReduceAmongCaches(t *testing.T) {
 			if sampled && rounds != 1+len(g)%5 {
 				continue
 			}
-			for _, m.OneHop = range []uint64{0, 1 << 30} { // It decides between the direct programs.
+			for _, m.Costs = range []plan.Costs{{Lane: 1}, {Hop: 1}} { // It decides between the direct programs.
 				mustHold(t, g.plan(t, m, inRounds(kind, len(g), 0, rounds)))
 			}
 		}
@@ -177,10 +176,10 @@ func TestAwkwardSizes(t *testing.T) {
 		g := newGroup(seats)
 		for range 300 {
 			m := withInboxes(machine(1))
-			m.OneHop, m.Sweep = 4<<10, 16<<10
+			m.Costs, m.Sweep = plan.Costs{Hop: 4000, Lane: 1, EagerLane: 3}, 16<<10
 			if random.IntN(2) == 0 {
 				m.Pushes = true
-				m.Packets, m.TwoHops, m.Lanes = true, 16<<10, 1+random.IntN(5)
+				m.Packets, m.Lanes = true, 1+random.IntN(5)
 			} else {
 				m.Caches = random.IntN(2) == 0
 			}

@@ -175,6 +175,10 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
   return check_device(peer);
 }
 
+CUresult cuDeviceGetP2PAttribute(int *value, int, CUdevice device, CUdevice peer) {
+  return cuDeviceCanAccessPeer(value, device, peer);
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   *context = kFirstContext + device;
   return check_device(device);

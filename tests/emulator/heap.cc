@@ -38,8 +38,8 @@ flock lock_on(Range pages, short type) {
 }
 
 bool map(CUdeviceptr at, Range pages, int fd) {
-  return mmap(bytes_at(at), pages.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, pages.start) !=
-         MAP_FAILED;
+  return mmap(bytes_at(at), pages.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+              pages.start) != MAP_FAILED;
 }
 
 }  // namespace
@@ -69,7 +69,6 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *out, CUdeviceptr address) {
   std::memcpy(out, &handle, sizeof handle);
   return CUDA_SUCCESS;
 }
-
 
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle given, unsigned) {
   TRY(unsafe_call());
