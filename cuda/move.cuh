@@ -34,11 +34,11 @@ __device__ __noinline__ u32 move_any_rows(Move move, u32 action, u32 row) {
                      [&](auto format) { return reduce_rows<decltype(format), true>(move, row); });
 }
 
-__device__ __forceinline__ bool is_aligned(const Move &move) {
+__device__ __forceinline__ bool is_aligned(const Move &move, u32 to) {
   u32 low_bits = 0;
 #pragma unroll 1
   for (u32 i = 0; i < move.count; i++) low_bits |= u32(move.span(i).address);
-  return low_bits % kUnit == 0;
+  return low_bits % to == 0;
 }
 
 // Reduces the first bytes of aligned operands, or else copies any.
@@ -66,4 +66,15 @@ __device__ __forceinline__ bool with_common_sum(const Move &move, Sum sum) {
   if (move.type == kBFloat16) return sum(Brain()), true;
   if (move.type == kFloat16) return sum(Half()), true;
   return false;
+}
+
+// Reduces the first rows of misaligned operands, if it has code for them. Returns how many.
+__device__ __noinline__ u32 reduce_narrow_tiles(Move move, u32 bytes) {
+  u32 rows = 0;
+  with_common_sum(move, [&](auto format) {
+    if (!is_aligned(move, sizeof(typename decltype(format)::Bits))) return;
+    sum_narrow_tiles<decltype(format)>(move, bytes);
+    rows = bytes / kRow;
+  });
+  return rows;
 }

@@ -148,7 +148,7 @@ __device__ __forceinline__ bool run_in_turn(const Job &job, const Pass &pass, u3
     } else {
       Move move = step.action == kSpread ? spread_of(pass, step) : move_of(job.op, pass, step);
       // If only its end is ragged, a reduction still takes its whole rows in tiles.
-      const bool tiled = !ragged || (step.action != kCopy && is_aligned(move));
+      const bool tiled = !ragged || (step.action != kCopy && is_aligned(move, kUnit));
       const u32 bytes = move.span(move.seat).bytes, whole = ragged ? bytes / kRow * kRow : bytes;
       const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move, whole); };
       if (tiled && step.action == kCopy) {
@@ -158,7 +158,7 @@ __device__ __forceinline__ bool run_in_turn(const Job &job, const Pass &pass, u3
       }
       if (ragged && (tiled || step.action == kReduce)) {
         if (move.spreads) move.type = kUint8;
-        move_any_rows(move, kReduce, tiled ? whole / kRow : 0);
+        move_any_rows(move, kReduce, tiled ? whole / kRow : reduce_narrow_tiles(move, whole));
       }
       __syncthreads();
     }

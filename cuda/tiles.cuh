@@ -55,6 +55,73 @@ __device__ __forceinline__ void copy_narrow_tiles(const Move &move) {
   }
 }
 
+// A thread's share of a row that is aligned only to a Word. It is not contiguous, which a
+// reduction cannot tell as long as all its operands are cut alike.
+template <class Word>
+struct Scattered {
+  static constexpr u32 kWords = kUnit / sizeof(Word), kBits = 8 * sizeof(Word);
+  u32 words[kWords];
+
+  static __device__ __forceinline__ u64 at(u64 row, u32 i) {
+    return row + (32 * i + threadIdx.x % 32) * sizeof(Word);
+  }
+
+  __device__ __forceinline__ void load(u64 row) {
+#pragma unroll
+    for (u32 i = 0; i < kWords; i++)
+      words[i] = kBits == 32 ? load_relaxed32(at(row, i)) : load_pair(at(row, i));
+  }
+
+  __device__ __forceinline__ Unit unit() const {
+    Unit unit = {};
+#pragma unroll
+    for (u32 i = 0; i < kWords; i++) unit.word[i * kBits / 32] |= words[i] << i * kBits % 32;
+    return unit;
+  }
+
+  static __device__ __forceinline__ void store(u64 row, const Unit &unit) {
+#pragma unroll
+    for (u32 i = 0; i < kWords; i++) {
+      *reinterpret_cast<Word *>(at(row, i)) = Word(unit.word[i * kBits / 32] >> i * kBits % 32);
+    }
+  }
+};
+
+// Sums or averages whole rows of operands that are aligned only to an element.
+template <class Format>
+__device__ __forceinline__ void sum_narrow_tiles(const Move &move, u32 bytes) {
+  using Part = Scattered<typename Format::Bits>;
+  constexpr u32 kRows = 16 / Part::kWords, kDepth = 3;
+#pragma unroll 1
+  for (u32 offset = warp() * kRows * kRow; offset < bytes; offset += warps() * kRows * kRow) {
+    Accumulator<Format> results[kRows];
+#pragma unroll 1
+    for (u32 seat = 0; seat < move.seats; seat += kDepth) {
+      Part parts[kDepth][kRows] = {};
+#pragma unroll
+      for (u32 i = 0; i < kDepth * kRows; i++) {
+        const u32 from = seat + i / kRows, at = offset + i % kRows * kRow;
+        if (from < move.seats && at < bytes)
+          parts[i / kRows][i % kRows].load(move.span(from).address + at);
+      }
+#pragma unroll
+      for (u32 i = 0; i < kDepth * kRows; i++) {
+        const u32 from = seat + i / kRows;
+        if (from < move.seats)
+          results[i % kRows].fold(parts[i / kRows][i % kRows].unit(), kSum, from == 0, 0);
+      }
+    }
+#pragma unroll
+    for (u32 r = 0; r < kRows; r++) {
+      const Unit unit = results[r].finish(move.reduction, move.seats);
+#pragma unroll 1
+      for (u32 i = move.seats; i < move.count && offset + r * kRow < bytes; i++) {
+        Part::store(move.span(i).address + offset + r * kRow, unit);
+      }
+    }
+  }
+}
+
 // Unless Any, the reduction is a sum or an average.
 template <class Format, bool Any>
 __device__ __forceinline__ void reduce_tiles(const Move &move, u32 bytes) {

@@ -44,8 +44,11 @@ def everywhere(rank, holds):
 
 
 def until_mapped(rank, slab, offers=1):
-    while not everywhere(rank, run(rank, slab) >= offers):
+    for _ in range(100):
+        if everywhere(rank, run(rank, slab) >= offers):
+            return
         time.sleep(0.01)
+    pytest.fail(f"fewer than {offers} operations became direct")
 
 
 def mapped(rank, operations=None):
@@ -260,3 +263,17 @@ def test_a_cupy_array_in_repeated_use_is_mapped_until_it_is_dropped(rank):
         assert np.array_equal(array[LARGE:].get(), np.full(3 * LARGE, 3))
     del array
     until(lambda: mapped_bytes(rank) == 0 and pool.used_bytes() == before)
+
+
+@ranks(2, 5, on=DEVICES)
+def test_misaligned_sums(rank):
+    chosen = [
+        Operation(kind, 2 * LARGE + 3, dtype, op, root=1, skew=(skew, skew * rank.index))
+        for kind in ("all_reduce", "reduce")
+        for dtype, op, skew in (
+            ("float32", "sum", 4),
+            ("float16", "avg", 2),
+            ("bfloat16", "sum", 6),
+        )
+    ]
+    until_mapped(rank, Slab(rank, chosen, allocator="shareable"), len(chosen))

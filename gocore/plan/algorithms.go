@@ -168,25 +168,58 @@ func (a author) stagedBroadcast() *Program {
 	return newProgram(1, slices).pipeline(out, in, 0, 1<<a.root)
 }
 
+// slices returns how many pieces a reduction is cut into, and which one a seat reduces. A root
+// has the whole result to collect, so it reduces none: its slice is -1.
+func (a author) slices() (count int, of func(seat int) int) {
+	if a.kind != ReduceTo || a.seats == 1 {
+		return a.seats, func(seat int) int { return seat }
+	}
+	return a.seats - 1, func(seat int) int { return (seat+a.seats-a.root)%a.seats - 1 }
+}
+
 // stagedReduce has each seat reduce one piece. Unless that is the whole result,
 // it leaves the sum in its own cell, for the seats that want it to read.
 func (a author) stagedReduce() *Program {
-	p := newProgram(a.seats, a.seats)
+	if a.kind == ReduceTo && a.seats == 2 {
+		return a.stagedReduceAtRoot()
+	}
+	slices, slice := a.slices()
+	p, mine := newProgram(a.seats, slices), slice(a.seat)
 	targets, lastLag := []Operand{stage(a.seat, a.seat)}, int8(1)
 	collects := a.kind == AllReduce || a.kind == ReduceTo && a.seat == a.root
 	if collects {
-		targets = append(targets, output(a.seat))
+		targets = append(targets, output(mine))
 	}
 	if a.kind == ReduceScatter {
 		p.Slices, targets, lastLag = 0, []Operand{output(0)}, 0
 	}
+	var parts []Operand
+	for i := 1; i < a.seats; i++ {
+		if peer := (a.seat + i) % a.seats; slice(peer) >= 0 {
+			parts = append(parts, input(slice(peer)), stage(peer, a.seat))
+		}
+	}
 	p.sync(Wait, 1, lastLag, a.others())
-	p.copy(0, a.pairs(func(peer int) (_, _ Operand) { return input(peer), stage(peer, a.seat) }))
-	p.reduce(1, a.sources(input(a.seat), func(peer int) Operand { return stage(a.seat, peer) }), targets...)
+	p.copy(0, parts)
+	if mine >= 0 {
+		p.reduce(1, a.sources(input(mine), func(peer int) Operand { return stage(a.seat, peer) }), targets...)
+	}
 	if collects {
-		p.copy(2, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, peer), output(peer) }))
+		p.copy(2, a.pairs(func(peer int) (_, _ Operand) { return stage(peer, peer), output(slice(peer)) }))
 	}
 	p.sync(Signal, 0, lastLag, a.others())
+	return p
+}
+
+// stagedReduceAtRoot is for a root with one peer, whose data then travels once.
+func (a author) stagedReduceAtRoot() *Program {
+	p := newProgram(1, 0)
+	if a.seat != a.root {
+		return p.pipeline([]Operand{input(0), stage(a.root, 0)}, nil, a.others(), 0)
+	}
+	p.sync(Wait, 1, 0, a.others())
+	p.reduce(1, a.sources(input(0), func(int) Operand { return stage(a.root, 0) }), output(0))
+	p.sync(Signal, 1, -2, a.others())
 	return p
 }
 
@@ -201,8 +234,7 @@ func (a author) directMove() *Program {
 	return p.handBack(receivers, senders)
 }
 
-// directReduce is stagedReduce, with each seat's piece read from the others' inputs. A root has
-// the whole result to collect, so it reduces no slice, unless there is only one.
+// directReduce is stagedReduce, with each seat's piece read from the others' inputs.
 func (a author) directReduce() *Program {
 	sources := func(piece int) []Operand {
 		return a.sources(input(piece), func(peer int) Operand { return remote(peer, piece) })
@@ -220,10 +252,7 @@ func (a author) directReduce() *Program {
 		return newProgram(1, 0).handBack(a.others(), 0)
 	}
 
-	slices, slice := a.seats, func(seat int) int { return seat }
-	if a.kind == ReduceTo {
-		slices, slice = a.seats-1, func(seat int) int { return (seat + a.seats - a.root - 1) % a.seats }
-	}
+	slices, slice := a.slices()
 	p := newProgram(1, slices)
 	if p.Readers = uint8(a.others()); a.kind == ReduceTo {
 		p.Readers &^= 1 << a.root

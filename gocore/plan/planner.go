@@ -110,7 +110,7 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 		p.Eager.deal(lanes, math.MaxUint32)
 		p.Tiny = m.TinyPurses > 0 && !r.Kind.Paired() && r.Kind != AllToAllV && p.Eager.fits(m, m.Tiny)
 	} else if c.pushing != nil && m.Direct && m.Pushes {
-		p.Direct.cut(c.pushing, r.Bytes).deal(lanes, m.Sweep*directSweeps/(peers+1))
+		p.Direct.cut(c.pushing, r.Bytes).deal(lanes, 2*m.Sweep)
 	} else if c.direct != nil && m.Direct {
 		chunk := m.Sweep * directSweeps / peers
 		if p.Direct.cut(c.direct, r.Bytes); c.direct.Slices > 0 {

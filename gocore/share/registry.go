@@ -75,6 +75,10 @@ func Alloc(bytes uint64, device int) (cuda.Ptr, error) {
 	if err != nil {
 		return 0, fault.New(fault.Invalid, "%v", err)
 	}
+	const page = 2 << 20 // Peers were seen to be slower on an allocation that ends within one.
+	if bytes > page {
+		bytes = max(bytes, (bytes+page-1)/page*page)
+	}
 	address, err := context.Alloc(max(bytes, 1))
 	if err != nil {
 		return 0, err

@@ -83,7 +83,7 @@ func TestEveryMutationIsRejected(t *testing.T) {
 			root = 1
 		}
 		for i, m := range append([]plan.Machine{machine(1), machine(1), pushing()}, eagerMachines(kind)...) {
-			op := inRounds(kind, size, root, 4)
+			op := inRounds(kind, size, root, 6)
 			if kind == plan.AllToAllV {
 				op.Counts = [][]uint64{{2000, 1900, 1800}, {1700, 1600, 2040}, {1750, 1850, 1950}}
 			}
@@ -98,11 +98,10 @@ func TestEveryMutationIsRejected(t *testing.T) {
 					for name, mutate := range mutations(original, step, len(op.Plans)) {
 						broken, program := mutant(op, way, seat)
 						mutate(program)
-						// The root of a reduce leaves its sum in a cell that nobody reads. Cell 0 is free by then.
-						spare := kind == plan.ReduceTo && way == Staged && seat == root && step == 2 && name == "another index in operand 3"
+
 						if flaw, ok := errors.AsType[*Flaw](Check(broken)); ok && flaw.Way == way {
 							rejected++
-						} else if !spare {
+						} else {
 							t.Errorf("%s, machine %d, seat %d, step %d %s: accepted", kind, i, seat, step, name)
 						}
 					}

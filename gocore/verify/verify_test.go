@@ -64,9 +64,9 @@ func (g group) plan(t *testing.T, m plan.Machine, op Operation) Operation {
 func inRounds(kind plan.Kind, size, root, rounds int) Operation {
 	pieces := 1
 	switch kind {
-	case plan.AllReduce, plan.ReduceTo:
+	case plan.AllReduce:
 		pieces = size
-	case plan.Broadcast:
+	case plan.Broadcast, plan.ReduceTo:
 		pieces = max(1, size-1)
 	}
 	op := Operation{Kind: kind, Root: root, Bytes: uint64(pieces*rounds*plan.Row - 3)}
