@@ -165,7 +165,7 @@ typedef struct dfccl_info {
   uint64_t preemptions;       /* Times that a stalled operation was set aside. */
   uint64_t daemon_launches;   /* Times that the daemon kernel was started. */
   uint64_t daemon_exits;      /* Times that it left the GPU of its own accord. */
-  uint64_t direct_operations; /* Operations that offered this rank's input to be read in place. */
+  uint64_t direct_operations; /* Operations that offered this rank's buffers for use in place. */
   uint64_t mapped_bytes;      /* Of this process's memory that peers map, or have been asked to. */
 } dfccl_info;
 
@@ -318,8 +318,8 @@ dfccl_status dfccl_synchronize(uint64_t *passed_over);
 dfccl_status dfccl_work_release(dfccl_work work);
 
 /* ---- Shareable memory ----
- * Peers read a large input in place, with no copy through staging, if it lies in memory that
- * they have mapped. They map it in the background, after its first use. They never write to it.
+ * Peers use a large buffer in place, with no copy through staging, if it lies in memory that
+ * they have mapped. They map it in the background, after its first use.
  * These calls are local, and serve all of a process's communicators. */
 
 /* Lets peers map the whole cudaMalloc allocation around buffer. Before cudaFree, it must

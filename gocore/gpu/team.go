@@ -58,7 +58,7 @@ func (t *Team) Layout() *arena.Layout { return t.layout }
 // Detour returns why the arenas are in host memory, or "" if they are on the GPUs.
 func (t *Team) Detour() string { return t.detour }
 
-// Direct counts the operations that offered their input to be read in place.
+// Direct counts the operations that offered their buffers for use in place.
 func (t *Team) Direct() uint64 { return t.direct.Load() }
 
 func (t *Team) arena() cuda.Ptr { return t.arenas + cuda.Ptr(uint64(t.table.Rank)*t.stride) }

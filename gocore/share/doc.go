@@ -1,7 +1,7 @@
-// Package share lets ranks read each other's GPU allocations, through CUDA's IPC handles.
+// Package share lets ranks use each other's GPU allocations, through CUDA's IPC handles.
 //
 // The program names the allocations whose freeing it will announce. When an operation could
-// have read one, its owner opens a window on it in the communicator's shared memory, and the
+// have used one, its owner opens a window on it in the communicator's shared memory, and the
 // readers map it. All CUDA calls are made by one background goroutine, and no operation waits
 // for it: until every reader has answered, operations are staged.
 //

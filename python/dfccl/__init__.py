@@ -14,6 +14,7 @@ from dfccl._key import key
 from dfccl._memory import host_buffer
 from dfccl._native import NO_STREAM, Work
 from dfccl._paths import include_dir, library_dir
+from dfccl._segments import torch_allocator
 
 __version__: str = _native.VERSION
 
@@ -32,6 +33,7 @@ __all__ = [
     "key",
     "library_dir",
     "synchronize",
+    "torch_allocator",
     "write_trace",
 ]
 

@@ -18,7 +18,7 @@ _uses: Counter[int] = Counter()  # By the id of the array that owns the memory.
 
 
 def note(array: Any) -> None:
-    """Count one use of a large input."""
+    """Count one use of a large array."""
     owner = array if array.base is None else array.base
     _uses[id(owner)] += 1
     uses, memory = _uses[id(owner)], owner.data.mem

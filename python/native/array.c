@@ -171,12 +171,18 @@ bool read_array(PyObject *object, void *stream, Array *array) {
   return library == TORCH ? read_torch(object, array) : read_cupy(object, array);
 }
 
-bool note_input(PyObject *object, const Array *array) {
+bool note_use(PyObject *object, const Array *array) {
   enum { LEAST_COUNT = 1 << 16 };
-  static PyObject *module;
-  if (array->origin.library != CUPY || array->count < LEAST_COUNT) return true;
-  if (!module && !(module = PyImport_ImportModule("dfccl._cupy"))) return false;
-  PyObject *result = PyObject_CallMethod(module, "note", "(O)", object);
+  static bool lends_segments;
+  Library library = array->origin.library;
+  if (!array->on_device || library == DLPACK) return true;
+  if (library == TORCH ? lends_segments : array->count < LEAST_COUNT) return true;
+  lends_segments |= library == TORCH;
+  PyObject *module = PyImport_ImportModule(library == TORCH ? "dfccl._segments" : "dfccl._cupy");
+  PyObject *result = !module ? NULL
+                     : library == TORCH ? PyObject_CallMethod(module, "lend", NULL)
+                                        : PyObject_CallMethod(module, "note", "(O)", object);
+  Py_XDECREF(module);
   Py_XDECREF(result);
   return result != NULL;
 }

@@ -120,7 +120,9 @@ static bool read_arrays(Call *call, Buffer input, Buffer output, PyObject *strea
     return invalid("the input's dtype is %s, but the output's is %s", type_name(in->type),
                    type_name(out->type));
   }
-  if (input.extent != UNUSED && !note_input(input.object, in)) return false;
+  for (int i = 0; i < count; i++) {
+    if (!note_use(distinct[i].object, distinct[i].array)) return false;
+  }
   call->op.input = in->data;
   call->op.output = out->data;
   call->op.type = input.extent != UNUSED ? in->type : out->type;

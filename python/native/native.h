@@ -68,8 +68,8 @@ bool library_of(PyObject *object, Library *library);
 bool read_array(PyObject *object, void *stream, Array *array);
 bool read_dlpack(PyObject *object, void *stream, Array *array);
 
-/* Counts a use of an array that may be worth lending, if its library's allocator does not lend. */
-bool note_input(PyObject *object, const Array *array);
+/* Lets peers map a GPU array's memory: all of PyTorch's at its first use, and CuPy's by the array. */
+bool note_use(PyObject *object, const Array *array);
 
 bool dtype_setup(void);
 const char *type_name(dfccl_type type);

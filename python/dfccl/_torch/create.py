@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from dfccl._torch import patches, segments
+from dfccl._torch import patches
 from dfccl._torch.errors import unsupported
 from dfccl._torch.group import Group, refuse_options
 
@@ -31,8 +31,6 @@ def create(options: Any, pg_options: object, caller: Mapping[str, Any]) -> Group
     patches.apply()
     group = Group(options.store, options.group_rank, members, device, options.timeout)
     group.bound_device_id = device_id
-    if device is not None:
-        segments.lend()
     return group
 
 

@@ -12,7 +12,8 @@ import torch
 import torch.distributed as dist
 
 from dfccl._errors import Error
-from dfccl._torch import segments
+from dfccl._segments import torch_allocator
+
 from dfccl._torch.calls import Calls
 from dfccl._torch.channel import Channel
 from dfccl._torch.dynamo import untraced
@@ -163,8 +164,8 @@ class Backend:
 
     @property
     def mem_allocator(self) -> Any:
-        """For a torch.cuda.MemPool, whose tensors peers then read in place, with no limit."""
-        return segments.allocator()
+        """For a torch.cuda.MemPool, whose tensors peers then use in place, with no limit."""
+        return torch_allocator()
 
     def register_mem_pool(self, pool: object, symm: bool = False) -> None:
         """Memory from mem_allocator needs no further step."""
