@@ -38,7 +38,8 @@ func (t *Team) mapHeaps(route *arena.Route) {
 	}
 }
 
-// inputWord says where a seat's input lies in its heap. The seat's header publishes it.
+// inputWord says where a seat's input lies in its heap. The seat's header publishes it. It holds
+// the complement, which no tag matches: a pair's lies where a collective has a header or a grant.
 func (t *Team) inputWord(j *Job, seat int) *uint64 {
 	index := int(j.task.Route.Seats) + arena.GrantWords + seat
 	return (*uint64)(t.at(j, seat, uint64(t.layout.Row(j.task.Slot.Index))+8*uint64(index)))
@@ -70,7 +71,7 @@ func (t *Team) lend(j *Job) bool {
 			return false
 		}
 	}
-	*t.inputWord(j, int(route.Seat)) = offset
+	*t.inputWord(j, int(route.Seat)) = ^offset
 	j.lent = true
 	t.direct.Add(1)
 	return true
@@ -80,7 +81,7 @@ func (t *Team) lend(j *Job) bool {
 func (j *Job) direct() bool { return j.directs == j.task.Route.Seats }
 
 func (t *Team) remoteInput(j *Job, seat int) unsafe.Pointer {
-	return unsafe.Add(t.heaps[j.task.Route.Rank(seat)].start, *t.inputWord(j, seat))
+	return unsafe.Add(t.heaps[j.task.Route.Rank(seat)].start, ^*t.inputWord(j, seat))
 }
 
 // withdraw takes back the offer of a job that is given up, before its program can reuse the input.

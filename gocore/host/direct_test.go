@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dfccl/gocore/arena"
 	"dfccl/gocore/call"
 	"dfccl/gocore/heap"
 	"dfccl/gocore/plan"
@@ -143,5 +144,33 @@ func TestSenderKeepsItsInputUntilItIsRead(t *testing.T) {
 			}
 		})
 		r.expect(receive, output, 7)
+	}
+}
+
+func TestSendersOffsetIsNeverTakenForAHeader(t *testing.T) {
+	// A sender's offset lies where seat 4 of a collective has its header.
+	const sender, tag = 4, 2
+	r := newSharingRig(t, sender+1)
+	whole := r.shareable((tag+1)<<arena.PayloadBits/4, 0)
+	offset, _ := heap.Locate(uintptr(unsafe.Pointer(&whole[0])), 4)
+	input, output := whole[(arena.Word(tag, 0)-offset)/4:][:large], make([]int32, large)
+	transfer := func(tag uint32) *Job {
+		send := r.start(sender, end(plan.Send, 0, int64(tag)), input, input)
+		r.start(0, end(plan.Recv, sender, int64(tag)), output, output)
+		r.settle(func() {})
+		return send
+	}
+	const home = 16 // Of the next collective.
+	send := transfer((home - transfer(0).task.Slot.Index) % arena.Slots)
+
+	var j *Job
+	for rank := range sender {
+		j, _ = r.submit(rank, call.Call{}, small, 1)
+	}
+	if slot := j.task.Slot; !send.direct() || slot.Index != send.task.Slot.Index || slot.Tag != tag {
+		t.Fatalf("the collective has %v, after a send with %v that was direct: %t", slot, send.task.Slot, send.direct())
+	}
+	if r.settle(func() {}); j.Ended() {
+		t.Error("the collective ended without its last rank")
 	}
 }
