@@ -16,7 +16,8 @@ __device__ __forceinline__ void send_header(const Job &job, u32 header) {
   }
 }
 
-// Where, in a row, the addresses of the seats' buffers begin.
+// Where, in a row, the addresses of the seats' buffers begin. Each is complemented, so that no tag
+// matches it: a pair's lie where a collective has its headers and its grant.
 __device__ __forceinline__ u64 lent_words(const Job &job) {
   return job.row + 8 * (job.op.route.seats + kGrantWords);
 }
@@ -71,8 +72,8 @@ __device__ __forceinline__ void offer(const Job &job, u32 header) {
   const u32 spoiled = load_relaxed32(job.op.spoiled);
   if (job.op.flags & kFlagDirect && (job.op.lent[0][seat] | job.op.lent[1][seat])) {
     const u64 word = job.at_seat(seat, lent_words(job) + 8 * route.seat);
-    store_relaxed(word, job.op.lent[0][seat]);
-    store_relaxed(word + 8 * route.seats, job.op.lent[1][seat]);
+    store_relaxed(word, ~job.op.lent[0][seat]);
+    store_relaxed(word + 8 * route.seats, ~job.op.lent[1][seat]);
     fence_seats(job.op);
   }
   if (!spoiled) send_header(job, header);
@@ -108,7 +109,7 @@ __device__ __forceinline__ void try_grant(const Job &job, u64 freed) {
 // A barrier must follow.
 __device__ __forceinline__ void read_lent(const Job &job) {
   if (job.op.flags & kFlagDirect && spare_thread() < 2 * job.op.route.seats) {
-    block.lent[spare_thread()] = load_relaxed(lent_words(job) + 8 * spare_thread());
+    block.lent[spare_thread()] = ~load_relaxed(lent_words(job) + 8 * spare_thread());
   }
 }
 
