@@ -69,6 +69,7 @@ func (e *Engine) order(stream cuda.Stream, works ...*Work) error {
 		batch.Count++
 	}
 	e.waited = true
+	e.latest = nil // A blocking call before this wait must report its end, or it would seem to hold the stream.
 	e.mu.Unlock()
 
 	if crowded && batch.Count > 1 {

@@ -43,7 +43,7 @@ type Engine struct {
 	// burst counts the asynchronous operations that may run in any order, up to the last before a wait.
 	burst    int
 	waited   bool
-	latest   *entry // The last to be published.
+	latest   *entry // The last to be published, unless a wait has followed.
 	reported uint32 // Completions read.
 	launches uint32 // Of the daemon.
 	period   time.Duration

@@ -39,13 +39,14 @@ func (e *Engine) confirm(s succession, ticket uint64) {
 }
 
 // imply reports the ends of the calls before one that has begun, on their kernels' behalf.
+// One that was queued always reports, and may have been abandoned.
 func (en *entry) imply() {
 	for en.before != nil {
 		before := en.before
 		if en.before = nil; before.streams.Ticket != en.beforeTicket {
 			return
 		}
-		if en = before; !en.place().Reached(en.Slot.Tag, match.Abandoned) {
+		if en = before; !en.place().Reached(en.Slot.Tag, match.Queued) {
 			en.place().State.Store(match.State(en.Slot.Tag, match.Done))
 		}
 	}
