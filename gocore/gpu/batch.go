@@ -32,9 +32,10 @@ func (b *Batch) Add(t *Team, op *task.Task) bool {
 }
 
 // CanRun reports whether the operations may run side by side, within the rank's share of the GPU.
+// One that parks its stream may not: it would count in the leader's record without holding it.
 func (b *Batch) CanRun() bool {
 	for i, op := range b.tasks[:b.count] {
-		if op.InOrder || b.lanes > max(b.teams[i].layout.Machine.Lanes, b.count) {
+		if t := b.teams[i]; op.InOrder || t.timeSliced || b.lanes > max(t.layout.Machine.Lanes, b.count) {
 			return false
 		}
 	}

@@ -200,6 +200,7 @@ func (e *Engine) collect() {
 	e.teams = slices.DeleteFunc(e.teams, func(t *Team) bool {
 		if t.closed {
 			closed = append(closed, t)
+			t.table.Member(t.table.Rank).Wake.Store(1) // The watcher will not, and a wake may have been lost.
 		}
 		return t.closed
 	})
