@@ -35,8 +35,8 @@ func (a *allocation) tend() {
 	state.active = slices.DeleteFunc(state.active, func(other *allocation) bool { return other == a })
 	if a.fate <= evicted {
 		a.fate, a.uses = offered, 0
-	} else if state.byID[a.ID] == a {
-		delete(state.byID, a.ID)
+	} else {
+		a.drop()
 	}
 }
 

@@ -128,8 +128,15 @@ func recall(id uint64, otherwise fate) (released bool) {
 		a.fate = max(a.fate, otherwise)
 		return false
 	}
-	delete(state.byID, id)
+	a.drop()
 	return true
+}
+
+// drop ends a registration, and spares one that has taken its place while the lock was free.
+func (a *allocation) drop() {
+	if state.byID[a.ID] == a {
+		delete(state.byID, a.ID)
+	}
 }
 
 // Mapped returns the bytes of this process's allocations that peers map or have been asked to.

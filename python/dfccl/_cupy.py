@@ -20,10 +20,11 @@ _uses: Counter[int] = Counter()  # By the id of the array that owns the memory.
 def note(array: Any) -> None:
     """Count one use of a large array."""
     owner = array if array.base is None else array.base
-    _uses[id(owner)] += 1
-    uses, memory = _uses[id(owner)], owner.data.mem
+    # Threads may count the same use twice, but none may skip the one that arranges the taking back.
+    uses = _uses[id(owner)] = _uses[id(owner)] + 1
+    memory = owner.data.mem
     if uses == 1:
-        weakref.finalize(owner, _uses.pop, id(owner)).atexit = False
+        weakref.finalize(owner, _uses.pop, id(owner), None).atexit = False
     # Any other kind belongs to another library, which frees it as it likes.
     if uses >= _PROVING_USES and type(memory).__name__ in ("Memory", "PooledMemory"):
         if uses == _PROVING_USES:
