@@ -57,8 +57,9 @@ __device__ __forceinline__ void withdraw(const Job &job) {
   const Op &op = job.op;
   send_header(job, kOfferSoon << kOfferShift);
   if (spare_thread() < op.route.seats) order_system();
-  __syncthreads();
-  for (bool written = op.route.leader == 0; written;) {
+  // Only a loan keeps the host watching for deaths, so a seat that lent no output must not wait.
+  const bool lent = threadIdx.x < op.route.seats && op.lent[1][threadIdx.x] != 0;
+  for (bool written = __syncthreads_or(lent); written;) {
     written = false;
     for (u32 i = threadIdx.x; i < op.first.lanes * op.route.seats; i += blockDim.x) {
       written |= (load_acquire(op.home + op.route.signals + 8 * i) & kPayloadMask) == kWriting &&
