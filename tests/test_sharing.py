@@ -25,7 +25,7 @@ DIRECT = [kind for kind in KINDS if kind != "all_to_all_v"]
 
 
 def run(rank, slab):
-    """Run and check a slab once, and return how many operations this rank offered its buffers for."""
+    """Run and check a slab, and return how many operations this rank offered its buffers for."""
     comm = rank.comm
     before = comm.stats().direct_operations
     slab.fill(next(rank.__dict__.setdefault("seeds", itertools.count())))
