@@ -179,7 +179,7 @@ bool note_use(PyObject *object, const Array *array) {
   if (library == TORCH ? lends_segments : array->count < LEAST_COUNT) return true;
   lends_segments |= library == TORCH;
   PyObject *module = PyImport_ImportModule(library == TORCH ? "dfccl._segments" : "dfccl._cupy");
-  PyObject *result = !module ? NULL
+  PyObject *result = !module            ? NULL
                      : library == TORCH ? PyObject_CallMethod(module, "lend", NULL)
                                         : PyObject_CallMethod(module, "note", "(O)", object);
   Py_XDECREF(module);

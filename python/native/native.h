@@ -68,7 +68,8 @@ bool library_of(PyObject *object, Library *library);
 bool read_array(PyObject *object, void *stream, Array *array);
 bool read_dlpack(PyObject *object, void *stream, Array *array);
 
-/* Lets peers map a GPU array's memory: all of PyTorch's at its first use, and CuPy's by the array. */
+/* Lets peers map a GPU array's memory: all of PyTorch's at its first use, and CuPy's by the array.
+ */
 bool note_use(PyObject *object, const Array *array);
 
 bool dtype_setup(void);

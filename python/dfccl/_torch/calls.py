@@ -21,36 +21,55 @@ from dfccl._torch.work import DONE
 
 Tensors = Sequence[Tensor]
 
-_AllreduceOptions = dist.AllreduceOptions
+_c10d = dist.distributed_c10d
+_OPTIONS = frozenset(
+    getattr(_c10d, f"{name}Options")
+    for name in ("Allreduce", "Allgather", "ReduceScatter", "Broadcast", "Reduce")
+)
 _submit, _key, _ALL_REDUCE = _native.submit_now, _native.key, _native.ALL_REDUCE
+
+
+def _sole_options(given: Sequence[Any]) -> Any:
+    return given[0] if len(given) == 1 and type(given[0]) in _OPTIONS else None
 
 
 @untraced
 class Calls(dist.ProcessGroup):
     _channel: Channel
 
-    def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> Any:
-        # The short path, for a blocking call that needs no copy. The core refuses a tensor
-        # that it cannot take before it submits anything, and the long path then deals with it.
-        channel = self._channel
-        if (
-            type(opts) is _AllreduceOptions
-            and not (opts.asyncOp or channel.busy or RUNNING or profiling())
-            and (op := UNSCALED.get(hash(opts.reduceOp)))
-            and not (HAVE_CONFIG and opts.config is not None)
-            and len(tensors) == 1
-        ):
-            x = tensors[0]
-            try:
-                _submit(channel.member, _ALL_REDUCE, x, x, None, False, 0, None, 0, op, None)
-            except Error as error:
-                if error.status is not Status.INVALID:
-                    raise translated(error) from None
-            else:
-                if _key(None) is None:
-                    (channel.gpu if x.is_cuda else channel.host).issued += 1
-                return DONE
+    def _short_path(
+        self, kind: int, x: Tensor, out: Tensor, opts: Any, root: int = 0, reduces: bool = False
+    ) -> bool:
+        """Make a blocking call that needs no copy, or return False for the long path to.
 
+        The core refuses a tensor that it cannot take before it submits anything.
+        """
+        channel = self._channel
+        if opts.asyncOp or channel.busy or RUNNING or profiling():
+            return False
+        if HAVE_CONFIG and getattr(opts, "config", None) is not None:
+            return False
+        op = UNSCALED.get(hash(opts.reduceOp)) if reduces else ""
+        if op is None:
+            return False
+        try:
+            _submit(channel.member, kind, x, out, None, False, 0, None, root, op, None)
+        except Error as error:
+            if error.status is not Status.INVALID:
+                raise translated(error) from None
+            return False
+        if _key(None) is None:
+            (channel.gpu if x.is_cuda else channel.host).issued += 1
+        return True
+
+    def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> Any:
+        if (
+            type(opts) in _OPTIONS
+            and len(tensors) == 1
+            and self._short_path(_ALL_REDUCE, tensors[0], tensors[0], opts, 0, True)
+        ):
+            return DONE
+        channel = self._channel
         tensor, o = one(tensors), options.read(() if opts is None else (opts, *more), named, "op")
         if tensor.is_sparse:
             return sparse.all_reduce(channel, tensor, o.reduction)
@@ -63,13 +82,23 @@ class Calls(dist.ProcessGroup):
         return self._each("all_reduce", collectives.all_reduce, o, tensors, tensors)
 
     def broadcast(self, tensors: Any, *given: Any, **named: Any) -> Any:
-        tensor, o = one(tensors), options.read(given, named, "root")
+        tensor = one(tensors)
+        if (opts := _sole_options(given)) and self._short_path(
+            _native.BROADCAST, tensor, tensor, opts, opts.rootRank
+        ):
+            return DONE
+        o = options.read(given, named, "root")
         with Call(self._channel, "broadcast", tensor.device) as call:
             collectives.broadcast(call, tensor, o.root)
             return call.run(o.async_op, [tensor])
 
     def reduce(self, tensors: Any, *given: Any, **named: Any) -> Any:
-        tensor, o = one(tensors), options.read(given, named, "root", "op")
+        tensor = one(tensors)
+        if (opts := _sole_options(given)) and self._short_path(
+            _native.REDUCE, tensor, tensor, opts, opts.rootRank, reduces=True
+        ):
+            return DONE
+        o = options.read(given, named, "root", "op")
         with Call(self._channel, "reduce", tensor.device, o.reduction) as call:
             collectives.reduce(call, tensor, o.root)
             return call.run(o.async_op, [tensor])
@@ -82,6 +111,10 @@ class Calls(dist.ProcessGroup):
             return call.run(o.async_op, outputs)
 
     def all_gather_single(self, output: Tensor, input: Tensor, *given: Any, **named: Any) -> Any:
+        if (opts := _sole_options(given)) and self._short_path(
+            _native.ALL_GATHER, input, output, opts
+        ):
+            return DONE
         o = options.read(given, named)
         with Call(self._channel, "all_gather", input.device) as call:
             collectives.all_gather(call, output, input)
@@ -118,6 +151,10 @@ class Calls(dist.ProcessGroup):
     def reduce_scatter_single(
         self, output: Tensor, input: Tensor, *given: Any, **named: Any
     ) -> Any:
+        if (opts := _sole_options(given)) and self._short_path(
+            _native.REDUCE_SCATTER, input, output, opts, reduces=True
+        ):
+            return DONE
         o = options.read(given, named, "op")
         with Call(self._channel, "reduce_scatter", input.device, o.reduction) as call:
             collectives.reduce_scatter(call, output, input)

@@ -13,7 +13,6 @@ import torch.distributed as dist
 
 from dfccl._errors import Error
 from dfccl._segments import torch_allocator
-
 from dfccl._torch.calls import Calls
 from dfccl._torch.channel import Channel
 from dfccl._torch.dynamo import untraced
