@@ -15,7 +15,7 @@ const (
 // stalls, dash returns false and leaves it to the scheduler.
 func (t *Team) dash(j *Job) (finished bool) {
 	route, polls := j.task.Route, dashPolls
-	if t.crowded() {
+	if t.neighbours() > 0 {
 		polls = crowdedPolls
 	}
 	for idle := 0; idle < polls; idle++ {
@@ -30,21 +30,6 @@ func (t *Team) dash(j *Job) (finished bool) {
 			}
 		}
 		shm.Pause()
-	}
-	return false
-}
-
-// crowded reports whether another rank was last seen on this processor, where spinning would only
-// keep it waiting.
-func (t *Team) crowded() bool {
-	here := shm.CPU() + 1
-	if mine := &t.table.Member(t.table.Rank).CPU; mine.Load() != here {
-		mine.Store(here)
-	}
-	for rank := range t.table.Size {
-		if rank != t.table.Rank && t.table.Member(rank).CPU.Load() == here {
-			return true
-		}
 	}
 	return false
 }

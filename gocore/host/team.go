@@ -217,11 +217,12 @@ func (t *Team) work(mine *Job, interrupt call.Interrupt) error {
 		if err := interrupt.Poll(&asked, now); err != nil {
 			return err
 		}
-		if stalled := now.Sub(idleSince); stalled < greedy && mine != nil && !t.crowded() {
+		stalled, neighbours := now.Sub(idleSince), t.neighbours()
+		if stalled < greedy && mine != nil && neighbours == 0 {
 			shm.Pause()
 			continue
-		} else if stalled < awake {
-			shm.Yield()
+		}
+		if stalled < awake && yield(now, neighbours) {
 			continue
 		}
 		if mine != nil {
