@@ -57,8 +57,9 @@ def punches_holes():
 @pytest.mark.parametrize("in_place", [False, True])
 def test_every_kind(rank, in_place):
     chosen = [Operation(kind, 40_001, root=1, in_place=in_place) for kind in DIRECT]
-    # Only the root's input is read in a broadcast or a scatter, and not its own in a gather.
-    expected = len(DIRECT) - 2 * in_place - (1 if rank.index == 1 else 2)
+    # Only the root's input is read in a broadcast or a scatter, and not its own in a gather
+    # or in a reduce between two ranks.
+    expected = len(DIRECT) - 2 * in_place - (1 + (rank.size == 2) if rank.index == 1 else 2)
     assert offers(rank, Slab(rank, chosen, allocator="shareable")) == expected
 
 
