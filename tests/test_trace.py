@@ -64,10 +64,13 @@ def test_on_request(rank, by):
 @ranks(2, on=DEVICES)
 def test_the_wait_of_a_stream(rank):
     comm, x, path = rank.comm, ones(rank), rank.directory / f"trace {rank.index}"
+    if rank.index == 1:
+        rank.expect("waits")  # Where ranks take turns, a call that ends at once holds no stream.
     comm.all_reduce(x.array, key="blocking", stream=rank.stream)
+    rank.post("waits")
     rank.stream.synchronize()
     dfccl.write_trace(path)
-    wait = on_track(read_trace(path), rank.index, "stream waits")[-1]
+    wait = on_track(read_trace(path), 0, "stream waits")[-1]
     assert wait.name.startswith('wait for all_reduce "blocking"')
     rank.meet()
 

@@ -87,6 +87,7 @@ func TestInspect(t *testing.T) {
 	f.ok(driver.Call("cuMemAllocAsync", uintptr(unsafe.Pointer(&pooled)), 1024, uintptr(f.stream)))
 	page, pinned := f.pinnedPage()
 
+	ids := []uint64{0}
 	for _, want := range []cuda.Pointer{
 		{Kind: cuda.OnDevice, Start: f.alloc(1024), Size: 1024},
 		{Kind: cuda.OnDevice, Start: f.alloc(3 << 20), Size: 3 << 20},
@@ -95,6 +96,8 @@ func TestInspect(t *testing.T) {
 		{Kind: cuda.Pinned, Start: pinned, Size: uint64(len(page))},
 	} {
 		first, last := f.Inspect(want.Start, want.Start+cuda.Ptr(want.Size-1))
+		assert.NotContains(t, ids, first.ID)
+		want.ID, ids = first.ID, append(ids, first.ID)
 		assert.Equal(t, want, first)
 		assert.Equal(t, want, last)
 	}
@@ -125,8 +128,8 @@ func TestSharedMemory(t *testing.T) {
 	f.ok(f.Upload(seam-2, []byte("abcd"), f.stream))
 	assert.Equal(t, []byte("cd"), f.download(second, 2))
 	before, after := f.Inspect(seam-1, seam)
-	assert.Equal(t, cuda.Pointer{Kind: cuda.OnDevice, Start: both, Size: 2 * each}, before)
-	assert.Equal(t, before, after)
+	assert.Equal(t, cuda.Pointer{Kind: cuda.OnDevice, Start: both, Size: 2 * each, ID: before.ID}, before)
+	assert.Equal(t, cuda.Pointer{Kind: cuda.OnDevice, Start: both, Size: 2 * each, ID: after.ID}, after)
 
 	f.ok(f.UnmapShared(both, 2, each))
 	f.ok(f.UnmapShared(second, 1, each))

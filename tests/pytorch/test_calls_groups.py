@@ -124,7 +124,7 @@ def test_an_operation_times_out(rank):
     group = dist.new_group(timeout=timedelta(seconds=1))
     if rank.index == 0:
         work = dist.all_reduce(torch.ones(1), group=group, async_op=True)
-        with pytest.raises(dist.DistBackendError, match=r"timed out.*by ranks \[1\]"):
+        with pytest.raises(dist.DistBackendError, match=r"timed out.*not submitted by rank 1"):
             work.wait()
     rank.meet()
 
