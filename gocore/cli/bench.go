@@ -1,22 +1,17 @@
 package cli
 
 import (
+	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"dfccl/gocore/cli/bench"
-	"dfccl/gocore/comm"
 )
 
 func benchCommand(launcher []string, getenv func(string) string) *cobra.Command {
 	var flags bench.Flags
 	var options bench.Options
-	rank := &cobra.Command{
-		Use: "rank", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return bench.Rank(getenv) },
-	}
 	cmd := &cobra.Command{
 		Use:   "bench [COLLECTIVE...]",
 		Short: "Time collectives over a range of sizes, and check every value",
@@ -29,19 +24,6 @@ func benchCommand(launcher []string, getenv func(string) string) *cobra.Command 
 		Args: func(cmd *cobra.Command, collectives []string) (err error) {
 			flags.Collectives, flags.Given = collectives, cmd.Flags().Changed
 			options, err = flags.Parse()
-			return err
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if _, err := comm.ReadSettings(getenv); err != nil {
-				return err
-			}
-			ctx, release := untilSignal(cmd.Context())
-			defer release()
-			again := slices.Concat(launcher, []string{cmd.Name(), rank.Name()})
-			err := bench.Run(ctx, options, again, getenv, cmd.OutOrStdout(), cmd.ErrOrStderr())
-			if errors.Is(err, bench.ErrWrong) {
-				return errTold
-			}
 			return err
 		},
 	}
@@ -58,6 +40,11 @@ func benchCommand(launcher []string, getenv func(string) string) *cobra.Command 
 	f.IntVar(&flags.Repetitions, "repetitions", 7, "timed turns at each size")
 	f.IntVarP(&flags.Iterations, "iterations", "n", 0, "calls in a turn (default as many as take 10 ms)")
 	f.BoolVar(&flags.JSON, "json", false, "print a JSON object for each row, in place of the table")
-	cmd.AddCommand(rank)
-	return cmd
+	return withRanks(cmd, launcher, getenv, bench.Rank, func(ctx context.Context, again []string) error {
+		err := bench.Run(ctx, options, again, getenv, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		if errors.Is(err, bench.ErrWrong) {
+			return errTold
+		}
+		return err
+	})
 }

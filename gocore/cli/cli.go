@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"dfccl/gocore/cli/demo"
 	"dfccl/gocore/cli/doctor"
-	"dfccl/gocore/comm"
 )
 
 // errTold fails the command for a cause that its output already gives.
@@ -51,29 +49,17 @@ func Main(launcher, args []string, getenv func(string) string) int {
 
 func demoCommand(launcher []string, getenv func(string) string) *cobra.Command {
 	var options demo.Options
-	rank := &cobra.Command{
-		Use: "rank", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return demo.Rank(getenv) },
-	}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run all-reduces in a different order on each rank, and check every value",
 		Args:  cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return options.Check() }),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if _, err := comm.ReadSettings(getenv); err != nil {
-				return err
-			}
-			ctx, release := untilSignal(cmd.Context())
-			defer release()
-			again := slices.Concat(launcher, []string{cmd.Name(), rank.Name()})
-			return demo.Run(ctx, options, again, cmd.OutOrStdout(), cmd.ErrOrStderr())
-		},
 	}
 	cmd.Flags().IntVar(&options.Ranks, "ranks", 8, "number of ranks, each a process")
 	cmd.Flags().IntVar(&options.Iterations, "iterations", 200, "times that each rank submits all the all-reduces")
 	cmd.Flags().StringVar(&options.Device, "device", "auto", "where the buffers are: auto, cpu or gpu")
-	cmd.AddCommand(rank)
-	return cmd
+	return withRanks(cmd, launcher, getenv, demo.Rank, func(ctx context.Context, again []string) error {
+		return demo.Run(ctx, options, again, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	})
 }
 
 func doctorCommand(getenv func(string) string) *cobra.Command {
