@@ -3,7 +3,6 @@
 import ctypes
 import os
 import random
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 
 import dfccl
 from harness import ranks, shareable
+from harness.mishaps import KILLED, die
 from harness.operation import KINDS, Operation
 from harness.slab import Slab
 
@@ -148,7 +148,7 @@ def test_an_input_that_was_taken_back_is_never_received(rank):
             rank.comm.gather(array, np.empty(2 * LARGE, np.float32), root=0)
 
 
-@ranks(2, on=HOST, ends={0: -signal.SIGKILL})
+@ranks(2, on=HOST, ends={0: KILLED})
 def test_a_reader_outlives_the_owner(rank):
     array = mapped(rank, [Operation("shift", LARGE, root=1)]).memory.view(np.float32, LARGE)
     sent = np.arange(LARGE, dtype=np.float32)
@@ -156,7 +156,7 @@ def test_a_reader_outlives_the_owner(rank):
         array[:] = sent
         rank.comm.send(array, 1, async_op=True)
         rank.post("offered")
-        os.kill(os.getpid(), signal.SIGKILL)
+        die()
     rank.expect("offered")
     try:
         rank.comm.recv(array, 0)

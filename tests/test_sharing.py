@@ -4,9 +4,7 @@ The emulator ends a process that frees memory which a peer maps.
 """
 
 import itertools
-import os
 import random
-import signal
 import time
 from contextlib import suppress
 
@@ -16,6 +14,7 @@ import pytest
 import dfccl
 from harness import DEVICES, ranks, shareable
 from harness.memory import DL_CUDA, DeviceArray
+from harness.mishaps import KILLED, die
 from harness.operation import KINDS, Operation
 from harness.rank import until
 from harness.slab import Slab
@@ -216,7 +215,7 @@ def test_nothing_is_written_after_an_abort_has_ended_the_operation(rank, delay):
         assert np.array_equal(memory.read(np.float32, ones.size, tail), ones)
 
 
-@ranks(2, on=DEVICES, mps=False, ends={0: -signal.SIGKILL})
+@ranks(2, on=DEVICES, mps=False, ends={0: KILLED})
 def test_a_reader_outlives_the_owner(rank):
     rank.setenv("DFCCL_ON_ERROR", "raise")
     slab = mapped(rank, [Operation("shift", LARGE, root=1)])
@@ -227,7 +226,7 @@ def test_a_reader_outlives_the_owner(rank):
         rank.comm.send(array, 1, stream=rank.stream, async_op=True)
         rank.stream.synchronize()
         rank.post("offered")
-        os.kill(os.getpid(), signal.SIGKILL)
+        die()
     rank.expect("offered")
     time.sleep(1)
     try:
