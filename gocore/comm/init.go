@@ -53,6 +53,12 @@ func Init(config Config) (*Comm, error) {
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "%v", err)
 	}
+	if place.Spread != "" {
+		return nil, fault.New(fault.Invalid, "the job spans several hosts (%s), and dfccl runs on one", place.Spread)
+	}
+	if place.Size > rendezvous.MaxSize {
+		return nil, fault.New(fault.Invalid, "the job has %d ranks, and dfccl takes at most %d", place.Size, rendezvous.MaxSize)
+	}
 	f := founder{
 		process: cmp.Or(config.Process, &thisProcess), place: place, settings: settings,
 		interrupt: config.Interrupt, census: config.Census, inOrder: config.InOrder, singleThreaded: config.SingleThreaded,

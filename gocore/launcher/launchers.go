@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"dfccl/gocore/roll"
 )
 
 // An environ returns "" for a variable that is unset or blank.
@@ -17,6 +19,10 @@ type launcher struct {
 	present func(environ) bool
 	// job is the same on all ranks, and unique among a host's running jobs; or "".
 	job func(environ) string
+	// brand adds what is the same on all hosts, and tells this job from others.
+	brand func(environ, roll.Job) roll.Job
+	// desk returns nil if the variables do not say how to meet across hosts.
+	desk func(environ, roll.Job) roll.Desk
 }
 
 // launchers is ordered from the inside out, since variables are inherited and do not
@@ -34,12 +40,16 @@ var launchers = []launcher{
 		job: func(env environ) string {
 			return env.label("mpirun", "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports")
 		},
+		brand: brandBy("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"),
+		desk:  func(_ environ, job roll.Job) roll.Desk { return roll.AtPMIx(job) },
 	},
 	{
 		rank: "PMI_RANK", size: "PMI_SIZE", localRank: "MPI_LOCALRANKID", localSize: "MPI_LOCALNRANKS",
 		// srun --mpi=pmi2 sets the PMI variables too.
 		present: func(env environ) bool { return env("MPI_LOCALNRANKS") != "" },
 		job:     hydraJob,
+		brand:   brandBy("I_MPI_HYDRA_UUID"),
+		desk:    hydraDesk,
 	},
 	// Cluster operators set a bare RANK for a whole container, in which mpirun may run.
 	torchStyle(always),
@@ -53,16 +63,25 @@ var launchers = []launcher{
 			step, err := strconv.ParseUint(env("SLURM_STEP_ID"), 10, 32)
 			return err == nil && step < firstSpecialStep
 		},
-		job: func(env environ) string { return env.label("srun", "SLURM_JOB_ID", "SLURM_STEP_ID") },
+		job:   func(env environ) string { return env.label("srun", "SLURM_JOB_ID", "SLURM_STEP_ID") },
+		brand: brandBy("SLURM_JOB_ID", "SLURM_STEP_ID"),
+		desk:  slurmDesk,
 	},
 }
 
 func always(environ) bool { return true }
 
+func brandBy(required string, optional ...string) func(environ, roll.Job) roll.Job {
+	return func(env environ, job roll.Job) roll.Job {
+		job.Label += env.label("", required, optional...)
+		return job
+	}
+}
+
 func torchStyle(present func(environ) bool) launcher {
 	return launcher{
 		rank: "RANK", size: "WORLD_SIZE", localRank: "LOCAL_RANK", localSize: "LOCAL_WORLD_SIZE",
-		present: present, job: torchJob,
+		present: present, job: torchJob, brand: torchBrand, desk: torchDesk,
 	}
 }
 
@@ -116,21 +135,18 @@ func (env environ) is(name string, want int) bool {
 	return err == nil && n == want
 }
 
-func (l launcher) checkOneHost(env environ, size int) error {
-	const refusal = "the job spans several hosts (%s), and dfccl runs on one"
-	localSize, err := env.number(l.localSize, 1, size)
+// spread returns the variables which show that the job spans hosts, or "".
+func (l launcher) spread(env environ, size int) (evidence string, known bool, _ error) {
+	localSize, err := env.number(l.localSize, 1, Unset)
 	if err != nil {
-		return err
+		return "", false, err
 	}
-	if localSize < size {
-		return fmt.Errorf(refusal, fmt.Sprintf("%s=%d but %s=%d", l.size, size, l.localSize, localSize))
+	hosts, err := env.number(l.hosts, 1, Unset)
+	switch {
+	case localSize != Unset && localSize < size:
+		evidence = fmt.Sprintf("%s=%d but %s=%d", l.size, size, l.localSize, localSize)
+	case hosts > 1:
+		evidence = fmt.Sprintf("%s=%d", l.hosts, hosts)
 	}
-	hosts, err := env.number(l.hosts, 1, 1)
-	if err != nil {
-		return err
-	}
-	if hosts > 1 {
-		return fmt.Errorf(refusal, fmt.Sprintf("%s=%d", l.hosts, hosts))
-	}
-	return nil
+	return evidence, localSize != Unset || hosts != Unset, err
 }

@@ -8,23 +8,34 @@ import (
 	"strings"
 
 	"dfccl/gocore/rendezvous"
+	"dfccl/gocore/roll"
 )
 
 // Unset stands for a rank or size that the caller did not give.
 const Unset = -1
 
+// ErrNoLauncher means that neither the arguments nor the environment give a rank and a size.
+var ErrNoLauncher = errors.New("no launcher found: start the program with torchrun, mpirun or srun; " +
+	"or pass rank, size and rendezvous; or set RANK, WORLD_SIZE and DFCCL_RENDEZVOUS")
+
 // A Place is a process's position in its job. A job of size 1 may have no Address.
 type Place struct {
 	Rank, Size, LocalRank int
-	Address               rendezvous.Address
+	// Address is for the ranks of one host. Where there is a Desk, it may be empty.
+	Address rendezvous.Address
+	// Desk is nil for a job on one host. A job that has one may still turn out to be.
+	Desk roll.Desk
+	// Spread quotes the variables which show that the job spans hosts, if any do.
+	Spread string
 }
 
 // Resolve completes the caller's arguments from the innermost launcher's variables.
 //
 // where, or else DFCCL_RENDEZVOUS, overrides the address: an absolute path is a
-// directory that the ranks share, and anything else is a name. A caller that gives
-// rank, size and a directory vouches that the ranks share a host, as containers do
-// that a launcher counts as separate hosts.
+// directory that a host's ranks share, tcp://HOST:PORT is where rank 0 holds the roll
+// call, and anything else is a name. A caller that gives rank, size and a directory
+// vouches that the ranks share a host, as containers do that a launcher counts as
+// separate hosts.
 func Resolve(rank, size int, where string, getenv func(string) string) (Place, error) {
 	env := environ(func(name string) string { return strings.TrimSpace(getenv(name)) })
 	found := detect(env)
@@ -37,16 +48,13 @@ func Resolve(rank, size int, where string, getenv func(string) string) (Place, e
 	}
 	place := Place{Rank: rank, Size: size, LocalRank: Unset}
 	job := ""
+	var ours []launcher
 	for _, l := range found {
 		// A launcher with other numbers describes some other group: the one around it.
 		if !env.is(l.size, size) {
 			continue
 		}
-		if !vouched {
-			if err := l.checkOneHost(env, size); err != nil {
-				return Place{}, err
-			}
-		}
+		ours = append(ours, l)
 		if place.LocalRank == Unset && env.is(l.rank, rank) {
 			if place.LocalRank, err = env.number(l.localRank, 0, Unset); err != nil {
 				return Place{}, err
@@ -54,15 +62,16 @@ func Resolve(rank, size int, where string, getenv func(string) string) (Place, e
 		}
 		job = cmp.Or(job, l.job(env))
 	}
-	if size > rendezvous.MaxSize {
-		return Place{}, fmt.Errorf("the job has %d ranks, and dfccl takes at most %d",
-			size, rendezvous.MaxSize)
+	if !vouched {
+		if place.Desk, place.Spread, err = findDesk(where, ours, found, env, size); err != nil {
+			return Place{}, err
+		}
 	}
 	if place.LocalRank == Unset {
 		place.LocalRank = rank
 	}
 	place.Address, err = address(where, cmp.Or(job, spawnedJob(found, env)), size)
-	if err != nil {
+	if err != nil && place.Desk == nil {
 		return Place{}, err
 	}
 	return place, nil
@@ -90,8 +99,7 @@ func rankAndSize(rank, size int, found []launcher, env environ) (int, int, error
 	case size != Unset && size < 1:
 		return 0, 0, fmt.Errorf("size %d is not at least 1", size)
 	case rank == Unset || size == Unset:
-		return 0, 0, errors.New("no launcher found: start the program with torchrun, mpirun or srun; " +
-			"or pass rank, size and rendezvous; or set RANK, WORLD_SIZE and DFCCL_RENDEZVOUS")
+		return 0, 0, ErrNoLauncher
 	case rank < 0 || rank >= size:
 		return 0, 0, fmt.Errorf("%s%d is out of range for %s%d", rankSource, rank, sizeSource, size)
 	}

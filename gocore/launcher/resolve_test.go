@@ -47,7 +47,7 @@ func resolve(args arguments, environment string) (Place, error) {
 }
 
 func at(rank, size, localRank int, dir, name string) Place {
-	return Place{rank, size, localRank, rendezvous.Address{Dir: dir, Name: name}}
+	return Place{Rank: rank, Size: size, LocalRank: localRank, Address: rendezvous.Address{Dir: dir, Name: name}}
 }
 
 func TestResolve(t *testing.T) {
@@ -95,26 +95,23 @@ func TestRefusals(t *testing.T) {
 		args      arguments
 		env, want string
 	}{
-		"nothing":           {none, "", "pass rank, size and rendezvous"},
-		"batch script":      {none, sbatch, "no launcher"},
-		"salloc's shell":    {none, srun + "SLURM_STEP_ID=4294967290", "no launcher"},
-		"only a rank":       {arguments{0, Unset, "job"}, "", "no launcher"},
-		"no address":        {arguments{0, 2, ""}, "", "set DFCCL_RENDEZVOUS"},
-		"MPICH, no socket":  {none, mpich, "set DFCCL_RENDEZVOUS"},
-		"bad rank":          {none, torchrun + "RANK=one", `RANK="one"`},
-		"negative rank":     {none, torchrun + "RANK=-1", `RANK="-1"`},
-		"zero size":         {none, torchrun + "WORLD_SIZE=0", `WORLD_SIZE="0"`},
-		"bad local rank":    {none, srun + "SLURM_LOCALID=1.5", `SLURM_LOCALID="1.5"`},
-		"bad local size":    {none, torchrun + "LOCAL_WORLD_SIZE=x", `LOCAL_WORLD_SIZE="x"`},
-		"rank past size":    {none, torchrun + "RANK=4", "RANK=4 is out of range for WORLD_SIZE=4"},
-		"bad rank argument": {arguments{-2, 2, "job"}, "", "rank -2 is out of range for size 2"},
-		"bad size argument": {arguments{0, 0, "job"}, "", "size 0"},
-		"too many":          {arguments{0, 65, "job"}, "", "65 ranks"},
-		"torchrun hosts":    {none, torchrun + "WORLD_SIZE=8", "several hosts (WORLD_SIZE=8 but LOCAL_WORLD_SIZE=4)"},
-		"Open MPI hosts":    {none, openMPI5 + "OMPI_COMM_WORLD_SIZE=128", "several hosts"},
-		"Hydra hosts":       {none, intelMPI + "PMI_SIZE=4", "several hosts"},
-		"srun hosts":        {none, srun + "SLURM_STEP_NUM_NODES=2", "several hosts (SLURM_STEP_NUM_NODES=2)"},
-		"copied RANK hosts": {none, srun + "SLURM_STEP_NUM_NODES=2;RANK=5;WORLD_SIZE=6", "several hosts"},
+		"nothing":                {none, "", "pass rank, size and rendezvous"},
+		"batch script":           {none, sbatch, "no launcher"},
+		"salloc's shell":         {none, srun + "SLURM_STEP_ID=4294967290", "no launcher"},
+		"only a rank":            {arguments{0, Unset, "job"}, "", "no launcher"},
+		"no address":             {arguments{0, 2, ""}, "", "set DFCCL_RENDEZVOUS"},
+		"MPICH, no socket":       {none, mpich, "set DFCCL_RENDEZVOUS"},
+		"bad rank":               {none, torchrun + "RANK=one", `RANK="one"`},
+		"negative rank":          {none, torchrun + "RANK=-1", `RANK="-1"`},
+		"zero size":              {none, torchrun + "WORLD_SIZE=0", `WORLD_SIZE="0"`},
+		"bad local rank":         {none, srun + "SLURM_LOCALID=1.5", `SLURM_LOCALID="1.5"`},
+		"bad local size":         {none, torchrun + "LOCAL_WORLD_SIZE=x", `LOCAL_WORLD_SIZE="x"`},
+		"rank past size":         {none, torchrun + "RANK=4", "RANK=4 is out of range for WORLD_SIZE=4"},
+		"bad rank argument":      {arguments{-2, 2, "job"}, "", "rank -2 is out of range for size 2"},
+		"bad size argument":      {arguments{0, 0, "job"}, "", "size 0"},
+		"Hydra hosts, no socket": {none, intelMPI + "PMI_SIZE=4", "several hosts"},
+		"srun hosts, no list":    {none, srun + "SLURM_STEP_NUM_NODES=2", "several hosts (SLURM_STEP_NUM_NODES=2)"},
+		"copied RANK, no list":   {none, srun + "SLURM_STEP_NUM_NODES=2;RANK=5;WORLD_SIZE=6", "several hosts"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := resolve(c.args, c.env)

@@ -79,8 +79,7 @@ func Run(ctx context.Context, o Options, command []string, getenv func(string) s
 // findPlace returns the zero Place if there is no launcher.
 func findPlace(getenv func(string) string) (launcher.Place, error) {
 	place, err := launcher.Resolve(launcher.Unset, launcher.Unset, "", getenv)
-	_, noLauncher := launcher.Resolve(launcher.Unset, launcher.Unset, "", func(string) string { return "" })
-	if err != nil && err.Error() == noLauncher.Error() {
+	if errors.Is(err, launcher.ErrNoLauncher) {
 		return launcher.Place{}, nil
 	}
 	return place, err

@@ -49,6 +49,9 @@ func (e *examination) showSettings() {
 			e.row(name, text)
 		}
 	}
+	if e.getenv("DFCCL_SECRET") != "" {
+		e.row("DFCCL_SECRET", "set")
+	}
 }
 
 func (e *examination) soundSetting(name string) string { return e.sound[name] }

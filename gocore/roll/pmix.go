@@ -1,0 +1,153 @@
+package roll
+
+/*
+#cgo LDFLAGS: -ldl
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+// What the PMIx standard fixes of pmix_value_t, pmix_info_t and pmix_pdata_t.
+typedef struct { uint16_t type; char *string; char rest[64]; } pmix_value;
+typedef struct { char key[512]; uint32_t flags; pmix_value value; } pmix_info;
+typedef struct { char nspace[256]; uint32_t rank; } pmix_proc;
+typedef struct { pmix_proc proc; char key[512]; pmix_value value; } pmix_pdata;
+
+// Each function takes up to four pointers and sizes, and ignores the rest.
+static int pmix_call(void *function, void *a, size_t b) {
+  return ((int (*)(void *, size_t, void *, size_t))function)(a, b, NULL, 0);
+}
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"unsafe"
+)
+
+// AtPMIx pins the note in the name service of Open MPI's mpirun.
+func AtPMIx(job Job) Desk {
+	return boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries} }}
+}
+
+const (
+	pmixString   = 3
+	pmixNotFound = -46
+)
+
+// A pmix is a client for one call only, so the process may exit in any way afterwards.
+// The library counts its users, of which MPI may be one.
+type pmix struct {
+	libraries func() []string
+	library   unsafe.Pointer // Set while connected, and never unloaded.
+}
+
+func (p *pmix) pin(key, note string) error {
+	if err := p.connect(); err != nil {
+		return err
+	}
+	info := C.pmix_info{key: pmixKey(key), value: C.pmix_value{_type: pmixString, string: C.CString(note)}}
+	defer C.free(unsafe.Pointer(info.value.string))
+	return pmixError("Publish", p.call("Publish", unsafe.Pointer(&info), 1))
+}
+
+func (p *pmix) read(key string) (string, error) {
+	if err := p.connect(); err != nil {
+		return "", err
+	}
+	data := C.pmix_pdata{key: pmixKey(key)}
+	status := p.call("Lookup", unsafe.Pointer(&data), 1)
+	if status == pmixNotFound {
+		return "", nil
+	}
+	if status != 0 || data.value._type != pmixString {
+		return "", pmixError("Lookup", status)
+	}
+	defer C.free(unsafe.Pointer(data.value.string))
+	return C.GoString(data.value.string), nil
+}
+
+func (p *pmix) unpin(key string) {
+	if p.library != nil {
+		keys := [2]*C.char{C.CString(key)}
+		defer C.free(unsafe.Pointer(keys[0]))
+		p.call("Unpublish", unsafe.Pointer(&keys), 0)
+	}
+}
+
+func (p *pmix) close() {
+	if p.library != nil {
+		p.call("Finalize", nil, 0)
+		p.library = nil
+	}
+}
+
+func (p *pmix) connect() error {
+	if p.library != nil {
+		return nil
+	}
+	var failures []string
+	for _, path := range p.libraries() {
+		name := C.CString(path)
+		p.library = C.dlopen(name, C.RTLD_LAZY|C.RTLD_GLOBAL)
+		C.free(unsafe.Pointer(name))
+		err := errors.New("cannot be loaded")
+		if p.library != nil {
+			if err = pmixError("Init", p.call("Init", unsafe.Pointer(new(C.pmix_proc)), 0)); err == nil {
+				return nil
+			}
+		}
+		p.library, failures = nil, append(failures, fmt.Sprintf("%s: %v", path, err))
+	}
+	return fmt.Errorf("no PMIx library works (%s): set DFCCL_RENDEZVOUS to tcp://HOST:PORT on rank 0's host",
+		strings.Join(failures, "; "))
+}
+
+func (p *pmix) call(function string, data unsafe.Pointer, count C.size_t) C.int {
+	// Open MPI 4 may rename the symbols of its own copy.
+	for _, prefix := range []string{"PMIx_", "OPAL_MCA_PMIX3X_PMIx_"} {
+		name := C.CString(prefix + function)
+		symbol := C.dlsym(p.library, name)
+		C.free(unsafe.Pointer(name))
+		if symbol != nil {
+			return C.pmix_call(symbol, data, count)
+		}
+	}
+	return -1
+}
+
+func pmixError(function string, status C.int) error {
+	if status == 0 {
+		return nil
+	}
+	return fmt.Errorf("PMIx_%s failed with status %d", function, status)
+}
+
+func pmixKey(key string) (array [512]C.char) {
+	for i := range len(key) {
+		array[i] = C.char(key[i])
+	}
+	return array
+}
+
+// pmixLibraries prefers the copy that MPI has loaded here, and then the launcher's own.
+func pmixLibraries() []string {
+	library := regexp.MustCompile(`(?m)/.*/(libpmix\.so[.\d]*|mca_pmix_pmix3x\.so)$`)
+	parent := regexp.MustCompile(`(?m)^PPid:\s*(\d+)`)
+	const byName = "libpmix.so.2"
+	for pid := "self"; ; {
+		maps, _ := os.ReadFile("/proc/" + pid + "/maps")
+		if path := library.Find(maps); path != nil {
+			return []string{string(path), byName}
+		}
+		status, _ := os.ReadFile("/proc/" + pid + "/status")
+		found := parent.FindSubmatch(status)
+		if found == nil {
+			return []string{byName}
+		}
+		pid = string(found[1])
+	}
+}
