@@ -87,7 +87,7 @@ func newEventfd() (eventfd, error) {
 
 func (e eventfd) signal() { _, _ = unix.Write(int(e), []byte{1, 7: 0}) }
 
-// wait also returns when other, unless it is negative, is readable.
+// wait also returns when other is readable.
 func (e eventfd) wait(other int, most time.Duration) {
 	fds := [...]unix.PollFd{{Fd: int32(e), Events: unix.POLLIN}, {Fd: int32(other), Events: unix.POLLIN}}
 	timeout := unix.NsecToTimespec(int64(max(most, 0)))

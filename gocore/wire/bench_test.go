@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -65,10 +67,32 @@ func pin(index int) {
 	_ = unix.SchedSetaffinity(0, &one)
 }
 
+// laps reports the median of half a round trip, which other work on the machine disturbs less.
+type laps struct {
+	last  time.Time
+	times []time.Duration
+}
+
+func newLaps(b *testing.B) *laps { return &laps{times: make([]time.Duration, 0, b.N+16)} }
+
+func (l *laps) mark(side int) {
+	if side == 0 {
+		now := time.Now()
+		l.last, l.times = now, append(l.times, now.Sub(l.last))
+	}
+}
+
+func (l *laps) report(b *testing.B) {
+	slices.Sort(l.times)
+	b.ReportMetric(float64(l.times[len(l.times)/2])/2, "median-ns")
+}
+
 // An operation is one way, which is half a round trip.
 func BenchmarkPingPong(b *testing.B) {
 	eachSize(b, func(b *testing.B, size int) {
 		x, y := newPair(b, Config{})
+		laps := newLaps(b)
+		defer laps.report(b)
 		bothSides(b, size, func(side, turns int, out, in []byte) {
 			p := []*Peer{x, y}[side]
 			var send, recv Request
@@ -80,6 +104,7 @@ func BenchmarkPingPong(b *testing.B) {
 				p.Send(&send, tag, out)
 				p.spin(&send)
 				p.spin(&recv)
+				laps.mark(side)
 			}
 		})
 	})
@@ -117,6 +142,8 @@ func BenchmarkBareSocket(b *testing.B) {
 		near, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(card.Addresses[0]))
 		require.NoError(b, err)
 		defer near.Close()
+		laps := newLaps(b)
+		defer laps.report(b)
 		var sockets [2]socket
 		for i, conn := range []*net.TCPConn{near, <-conns} {
 			raw, err := conn.SyscallConn()
@@ -126,6 +153,9 @@ func BenchmarkBareSocket(b *testing.B) {
 		bothSides(b, size, func(side, turns int, out, in []byte) {
 			parts := make([][]byte, 1)
 			for i := range 2 * (turns/2 + 1) {
+				if i%2 == 0 {
+					laps.mark(side)
+				}
 				move, left := (*socket).write, out
 				if i%2 != side {
 					move, left = (*socket).read, in

@@ -46,11 +46,12 @@ type Node struct {
 	nics     []nic
 	born     time.Time
 	epoll    int
-	kick     eventfd // Wakes the node's goroutine.
+	perch    *perch
 	bell     bell
 	slept    atomic.Uint64 // The bell's rings as of the last Sleep.
 	attended atomic.Bool   // A caller has polled since the goroutine last looked.
 	nap      atomic.Int64  // If not 0, the longest sleep: the fabric has work, and no fd.
+	due      atomic.Int64  // When the goroutine must next take the lock. Written under it.
 
 	mu        sync.Mutex
 	closed    bool
@@ -68,10 +69,10 @@ type Node struct {
 	offloading  []*Peer
 	offloadedAt time.Duration
 
-	due, ticked time.Duration
-	parked      bool // The goroutine may be in a long sleep.
-	complained  time.Duration
-	complaints  []string
+	ticked     time.Duration
+	parked     bool // The goroutine is on its perch, or about to be.
+	complained time.Duration
+	complaints []string
 
 	events  [64]unix.EpollEvent
 	scratch [lookahead]byte
@@ -98,9 +99,9 @@ func open(config Config, nics []nic) (_ *Node, err error) {
 	if n.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("creating an epoll: %w", err)
 	}
-	if n.kick, err = newEventfd(); err != nil {
+	if n.perch, err = newPerch(n.epoll); err != nil {
 		_ = unix.Close(n.epoll)
-		return nil, fmt.Errorf("creating an eventfd: %w", err)
+		return nil, fmt.Errorf("creating an epoll: %w", err)
 	}
 	for i := 0; i < len(nics) && err == nil; i++ {
 		err = n.listen(nics[i].prefix.Addr())
@@ -181,5 +182,5 @@ func (n *Node) Close() {
 		p.fail(errClosed)
 	}
 	clear(n.handlers)
-	n.kick.signal()
+	n.alarm(-1)
 }

@@ -72,10 +72,8 @@ func (n *Node) shorten(most time.Duration) time.Duration {
 // rouse tells all who sleep of work that no socket shows.
 func (n *Node) rouse() {
 	n.setNap()
-	if n.bell.ring(); n.parked {
-		n.parked = false
-		n.kick.signal()
-	}
+	n.bell.ring()
+	n.unpark()
 }
 
 // Wake ends every Sleep in progress, or else the next one.
@@ -98,7 +96,6 @@ func (n *Node) Mark() uint64 { return n.bell.rings.Load() }
 // SleepSince is Sleep for what has happened since Mark.
 func (n *Node) SleepSince(mark uint64, most time.Duration) {
 	n.bell.sleep(mark, n.epoll, n.shorten(most))
-	n.attended.Store(true)
 }
 
 // Flush waits until every live peer has acknowledged all that it was sent or told.

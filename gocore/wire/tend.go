@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,8 @@ const (
 	tick = 250 * time.Millisecond
 	// standBack is how long the goroutine leaves the sockets to a caller who has polled.
 	standBack = time.Millisecond
+	// shortestRest keeps it at a fabric that has just moved: Go's timers take a millisecond.
+	shortestRest = 50 * time.Microsecond
 	// A connection that is quiet for this long is replaced. Its kernel may have backed off
 	// from a full window or a loss, and would take minutes to find out more. A new
 	// connection is answered, and then kept alive, even for a process that is stopped.
@@ -26,6 +29,10 @@ const (
 func (n *Node) run() {
 	for parked := false; ; {
 		attended := n.attended.Swap(false) || parked && n.bell.sleepers.Load() > 0
+		if attended && !parked && n.untilDue() > 0 {
+			time.Sleep(standBack)
+			continue
+		}
 		n.mu.Lock()
 		n.parked = false
 		moved := !attended && n.poll()
@@ -33,33 +40,46 @@ func (n *Node) run() {
 			n.mu.Unlock()
 			break
 		}
-		if n.now() >= n.due {
+		if n.untilDue() <= 0 {
 			n.tend()
 		}
-		parked = !attended && !moved
-		due, complaints := n.due, n.complaints
+		rest := n.shorten(n.untilDue())
+		if parked = !attended && !moved && rest >= shortestRest; parked {
+			n.perch.limit(rest)
+		}
+		complaints := n.complaints
 		n.parked, n.complaints = parked, nil
 		n.unlock()
 		for _, line := range complaints {
 			n.config.Log(line)
 		}
-		if attended {
-			n.kick.wait(-1, standBack)
-		} else if parked {
-			n.kick.wait(n.epoll, n.shorten(due-n.now()))
+		switch {
+		case attended:
+			time.Sleep(standBack)
+		case parked:
+			n.perch.wait()
+		default:
+			runtime.Gosched()
 		}
 	}
 	n.bell.close()
-	_ = unix.Close(int(n.kick))
+	_ = n.perch.file.Close()
 	_ = unix.Close(n.epoll)
 }
 
+func (n *Node) untilDue() time.Duration { return time.Duration(n.due.Load()) - n.now() }
+
 func (n *Node) alarm(at time.Duration) {
-	if at < n.due {
-		if n.due = at; n.parked {
-			n.parked = false
-			n.kick.signal()
-		}
+	if int64(at) < n.due.Load() {
+		n.due.Store(int64(at))
+		n.unpark()
+	}
+}
+
+func (n *Node) unpark() {
+	if n.parked {
+		n.parked = false
+		n.perch.limit(0)
 	}
 }
 
@@ -85,7 +105,7 @@ func (n *Node) tend() {
 			p.tend(now, min(elapsed, 2*tick))
 		}
 	}
-	n.due = n.ticked + tick
+	n.due.Store(int64(n.ticked + tick))
 	for _, p := range n.used {
 		for _, l := range p.links {
 			if l.socket == nil && p.Err() == nil {
