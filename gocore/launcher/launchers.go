@@ -41,7 +41,9 @@ var launchers = []launcher{
 			return env.label("mpirun", "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports")
 		},
 		brand: brandBy("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"),
-		desk:  func(_ environ, job roll.Job) roll.Desk { return roll.AtPMIx(job) },
+		desk: func(env environ, job roll.Job) roll.Desk {
+			return roll.AtPMIx(job, env("OMPI_MCA_orte_hnp_uri") != "") // Only version 4 has it.
+		},
 	},
 	{
 		rank: "PMI_RANK", size: "PMI_SIZE", localRank: "MPI_LOCALRANKID", localSize: "MPI_LOCALNRANKS",

@@ -16,6 +16,8 @@ typedef struct { pmix_proc proc; char key[512]; pmix_value value; } pmix_pdata;
 static int pmix_call(void *function, void *a, size_t b) {
   return ((int (*)(void *, size_t, void *, size_t))function)(a, b, NULL, 0);
 }
+
+void dfccl_pmix_finalize_at_exit(void *finalize);
 */
 import "C"
 
@@ -29,8 +31,12 @@ import (
 )
 
 // AtPMIx pins the note in the name service of Open MPI's mpirun.
-func AtPMIx(job Job) Desk {
-	return boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries} }}
+//
+// Open MPI 4 gives a process its job's data only once, so MPI_Init fails after an earlier
+// client has left. Version 5's fails while one is there. For 4, set stay: unless MPI came
+// first, the client then stays until the C library's exit, without which mpirun fails the job.
+func AtPMIx(job Job, stay bool) Desk {
+	return boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries, stay: stay} }}
 }
 
 const (
@@ -38,11 +44,11 @@ const (
 	pmixNotFound = -46
 )
 
-// A pmix is a client for one call only, so the process may exit in any way afterwards.
-// The library counts its users, of which MPI may be one.
+// A pmix is one of the library's users, which it counts. MPI may be another.
 type pmix struct {
 	libraries func() []string
-	library   unsafe.Pointer // Set while connected, and never unloaded.
+	stay      bool
+	library   unsafe.Pointer // Set while connected.
 }
 
 func (p *pmix) pin(key, note string) error {
@@ -81,6 +87,7 @@ func (p *pmix) unpin(key string) {
 func (p *pmix) close() {
 	if p.library != nil {
 		p.call("Finalize", nil, 0)
+		C.dlclose(p.library)
 		p.library = nil
 	}
 }
@@ -91,14 +98,9 @@ func (p *pmix) connect() error {
 	}
 	var failures []string
 	for _, path := range p.libraries() {
-		name := C.CString(path)
-		p.library = C.dlopen(name, C.RTLD_LAZY|C.RTLD_GLOBAL)
-		C.free(unsafe.Pointer(name))
-		err := errors.New("cannot be loaded")
-		if p.library != nil {
-			if err = pmixError("Init", p.call("Init", unsafe.Pointer(new(C.pmix_proc)), 0)); err == nil {
-				return nil
-			}
+		err := p.load(path)
+		if err == nil {
+			return nil
 		}
 		p.library, failures = nil, append(failures, fmt.Sprintf("%s: %v", path, err))
 	}
@@ -106,17 +108,43 @@ func (p *pmix) connect() error {
 		strings.Join(failures, "; "))
 }
 
+func (p *pmix) load(path string) error {
+	name := C.CString(path)
+	defer C.free(unsafe.Pointer(name))
+	const flags = C.RTLD_LAZY | C.RTLD_GLOBAL // Its plug-ins need its symbols.
+	if p.library = C.dlopen(name, flags); p.library == nil {
+		return errors.New("cannot be loaded")
+	}
+	first := p.call("Initialized", nil, 0) == 0
+	self := unsafe.Pointer(new(C.pmix_proc))
+	if err := pmixError("Init", p.call("Init", self, 0)); err != nil {
+		return err
+	}
+	if p.stay && first && p.call("Init", self, 0) == 0 {
+		C.dlopen(name, flags)
+		C.dfccl_pmix_finalize_at_exit(p.symbol("Finalize"))
+	}
+	return nil
+}
+
 func (p *pmix) call(function string, data unsafe.Pointer, count C.size_t) C.int {
+	if symbol := p.symbol(function); symbol != nil {
+		return C.pmix_call(symbol, data, count)
+	}
+	return -1
+}
+
+func (p *pmix) symbol(function string) unsafe.Pointer {
 	// Open MPI 4 may rename the symbols of its own copy.
 	for _, prefix := range []string{"PMIx_", "OPAL_MCA_PMIX3X_PMIx_"} {
 		name := C.CString(prefix + function)
 		symbol := C.dlsym(p.library, name)
 		C.free(unsafe.Pointer(name))
 		if symbol != nil {
-			return C.pmix_call(symbol, data, count)
+			return symbol
 		}
 	}
-	return -1
+	return nil
 }
 
 func pmixError(function string, status C.int) error {
