@@ -193,8 +193,9 @@ func TestCloseLetsGoOfBuffers(t *testing.T) {
 	for _, data := range [][]byte{make([]byte, 9), make([]byte, 200000), region, make([]byte, 1<<20)} {
 		pipe.out.Post(data)
 	}
+	sockets := p.Word("sockets").Load()
 	pipe.out.Close()
-	require.EqualValues(t, 2, p.Word("sockets").Load())
+	require.Equal(t, sockets-2, p.Word("sockets").Load())
 	require.EqualValues(t, 2, p.Word("registered").Load(), "only the receiver's slots")
 	require.Equal(t, errClosed, failure(t, pipe.out))
 	pipe.out.Close()

@@ -213,10 +213,11 @@ func (p *pending) discard() {
 			freeAddress(l.address)
 		}
 	}
+	p.legs = nil
 }
 
 func (p *pending) greet(ctx context.Context, c *channel) error {
-	hellos := make([][]byte, len(p.legs))
+	hellos := make([][]byte, len(c.rails))
 	for i := range hellos {
 		hellos[i] = p.handle.hello.encode()
 		if !p.sends {

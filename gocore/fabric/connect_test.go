@@ -29,7 +29,10 @@ func TestConnectRetriesOnOneThread(t *testing.T) {
 func TestConnectFailures(t *testing.T) {
 	p := build(t, fabrictest.Options{})
 	f := open(t, p)
-	quiet := func() bool { return p.Word("sockets").Load() == 0 }
+	impatient := openWith(t, p, Config{Patience: 20 * time.Millisecond})
+	anchors := p.Word("sockets").Load()
+	require.EqualValues(t, 4, anchors)
+	quiet := func() bool { return p.Word("sockets").Load() == anchors }
 
 	t.Run("cannot listen", func(t *testing.T) {
 		p.Word("failing_listens").Store(1)
@@ -37,7 +40,7 @@ func TestConnectFailures(t *testing.T) {
 		require.ErrorContains(t, err, "listen failed: system error; cannot listen")
 	})
 	t.Run("nobody connects", func(t *testing.T) {
-		listening, _, err := openWith(t, p, Config{Patience: 20 * time.Millisecond}).Listen()
+		listening, _, err := impatient.Listen()
 		require.NoError(t, err)
 		_, err = outcome(t, listening)
 		require.Equal(t, fault.Timeout, fault.CodeOf(err))

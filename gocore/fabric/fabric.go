@@ -40,6 +40,9 @@ type Fabric struct {
 	plugin  *plugin
 	devices []Device
 	rails   []Device
+	// Listeners that nobody is told of. A plugin builds its endpoints for the first and frees
+	// them after the last, which takes seconds and may wait for resident kernels.
+	anchor pending
 
 	// Plugins keep an endpoint for each thread that connects, so only one does.
 	jobs      chan func()
@@ -76,6 +79,8 @@ func Open(config Config) (*Fabric, error) {
 		close(f.jobs)
 		return nil, err
 	}
+	f.anchor.f = f
+	f.run(context.Background(), func() { f.warn(f.anchor.listen()) })
 	f.life, f.end = context.WithCancel(context.Background())
 	return f, nil
 }
@@ -136,9 +141,12 @@ func (f *Fabric) Close() {
 	done := make(chan struct{})
 	go func() {
 		f.workers.Wait()
-		if !f.abandoned.Load() {
-			f.run(context.Background(), func() { f.warn(f.plugin.finish()) })
-		}
+		f.run(context.Background(), func() {
+			f.anchor.discard()
+			if !f.abandoned.Load() {
+				f.warn(f.plugin.finish())
+			}
+		})
 		close(f.jobs)
 		close(done)
 	}()

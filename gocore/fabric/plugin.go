@@ -107,6 +107,7 @@ func (p *plugin) start() error {
 	if !done {
 		p.net.context, err = value("init", C.dfnet_init(p.net, C.uint64_t(rand.Uint64())))
 	}
+	p.name = C.GoString(p.net.table.name) // Some fill in their table only now.
 	if p.version() < 11 {
 		started[p.net.table] = err
 	}
