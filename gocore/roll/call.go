@@ -49,6 +49,11 @@ var errTaken = errors.New("the job has a hub already")
 // veterans holds each Job with a Worker for which a call has succeeded.
 var veterans sync.Map
 
+func labelOf(job Job) string {
+	_, veteran := veterans.Load(job)
+	return fmt.Sprintln(job.Label, veteran)
+}
+
 // A caller is one rank in one call.
 type caller struct {
 	hello
@@ -74,8 +79,7 @@ func Call(ctx context.Context, desk Desk, rank, size int, card []byte) ([][]byte
 		return nil, errors.New("the ranks have nowhere to meet")
 	}
 	job := desk.job()
-	_, veteran := veterans.Load(job)
-	c := &caller{hello: hello{rank, size, card}, desk: desk, label: fmt.Sprintln(job.Label, veteran), secret: job.Secret}
+	c := &caller{hello: hello{rank, size, card}, desk: desk, label: labelOf(job), secret: job.Secret}
 	c.venue = desk.open(c.label)
 	defer c.venue.close(ctx)
 

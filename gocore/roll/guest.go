@@ -14,6 +14,7 @@ const handshakeTime = 10 * time.Second
 // admitted, one that writes, so that a stalled guest holds up no other.
 type guest struct {
 	conn net.Conn
+	came time.Time
 	link *link // Set before admission.
 	news chan struct{}
 

@@ -136,10 +136,10 @@ func (h *hub) stumble(err error) {
 	switch {
 	case !errors.Is(err, unix.EMFILE) && !errors.Is(err, unix.ENFILE):
 		h.clue = err
-	case len(h.strays) > 0:
-		h.drop(h.strays[0])
-	default:
+	case len(h.strays) == 0:
 		h.condemn(fmt.Errorf("the roll call needs a descriptor for each of %d ranks (see ulimit -n): %w", h.size, err))
+	case time.Since(h.strays[0].came) > grace: // A younger one may be a member.
+		h.drop(h.strays[0])
 	}
 }
 
@@ -147,7 +147,7 @@ func (h *hub) receive(conn net.Conn) {
 	if len(h.strays) >= h.missing+spareStrays {
 		h.drop(h.strays[0])
 	}
-	g := &guest{conn: conn, news: make(chan struct{}, 1)}
+	g := &guest{conn: conn, came: time.Now(), news: make(chan struct{}, 1)}
 	h.strays = append(h.strays, g)
 	h.readers.Go(func() { g.listen(h) })
 }

@@ -19,7 +19,7 @@ import (
 // From then on Hydra kills the job if this process ends without a finalize, and closes the
 // socket on one. So that is left to MPI, or else to the C library's exit.
 func AtHydra(job Job, fd int) Desk {
-	return boardDesk{job, "mpiexec's name service", "", func() board { return &hydra{fd: fd} }}
+	return &boardDesk{job, "mpiexec's name service", "", func() board { return &hydra{fd: fd} }}
 }
 
 // A hydra avoids PMI's keys and values, which need a barrier that cannot be given up.

@@ -36,7 +36,7 @@ import (
 // client has left. Version 5's fails while one is there. For 4, set stay: unless MPI came
 // first, the client then stays until the C library's exit, without which mpirun fails the job.
 func AtPMIx(job Job, stay bool) Desk {
-	return boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries, stay: stay} }}
+	return &boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries, stay: stay} }}
 }
 
 const (

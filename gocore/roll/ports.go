@@ -16,7 +16,7 @@ import (
 )
 
 // AtPorts has rank 0, which must run on host, listen on the first of ports that is free.
-func AtPorts(job Job, host string, ports ...int) Desk { return portsDesk{job, host, ports} }
+func AtPorts(job Job, host string, ports ...int) Desk { return &portsDesk{job, host, ports} }
 
 type portsDesk struct {
 	of    Job

@@ -11,7 +11,7 @@ import (
 // AtStore pins the note in the TCPStore of torchrun's first agent.
 func AtStore(job Job, host string, port int) Desk {
 	address := net.JoinHostPort(host, strconv.Itoa(port))
-	return boardDesk{job, "torchrun's store " + address, host, func() board { return &store{address: address} }}
+	return &boardDesk{job, "torchrun's store " + address, host, func() board { return &store{address: address} }}
 }
 
 // A request is a byte, then strings that each follow a 64-bit length, in the server's byte order.
