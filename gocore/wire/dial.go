@@ -16,11 +16,12 @@ const (
 )
 
 var (
-	errSilent  = errors.New("no answer")
-	errNotMe   = errors.New("another process has its port")
-	errUnknown = errors.New("it does not know this process's card")
-	errCrossed = errors.New("both sides dialled at once")
-	errForged  = errors.New("the answer does not prove the secret")
+	errSilent   = errors.New("no answer")
+	errNoSource = errors.New("this host has lost its address")
+	errNotMe    = errors.New("another process has its port")
+	errUnknown  = errors.New("it does not know this process's card")
+	errCrossed  = errors.New("both sides dialled at once")
+	errForged   = errors.New("the answer does not prove the secret")
 )
 
 // Lanes start on different routes, and a link that gets no answer tries the next.
@@ -43,7 +44,10 @@ func (l *link) dial() {
 	rand.Read(s.nonces.dialer[:])
 	if r.from.IsValid() {
 		_ = unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
-		err = unix.Bind(s.fd, sockaddr(netip.AddrPortFrom(r.from, 0)))
+		// The same error from connect means that ports are scarce.
+		if err = unix.Bind(s.fd, sockaddr(netip.AddrPortFrom(r.from, 0))); errors.Is(err, unix.EADDRNOTAVAIL) {
+			err = errNoSource
+		}
 	}
 	if err == nil {
 		err = unix.Connect(s.fd, sockaddr(r.to))
@@ -125,9 +129,7 @@ func (l *link) broke(cause error) {
 		return
 	case scarce(cause):
 		p.silence = 0 // No fault of the peer's.
-	case !reached || refused || errors.Is(cause, errSilent):
-		l.detours++
-	case errors.Is(cause, errGarbage) || errors.Is(cause, errForged):
+	case !reached, refused, errors.Is(cause, errSilent), errors.Is(cause, errGarbage), errors.Is(cause, errForged):
 		l.detours++
 	default:
 		p.silence = 0
