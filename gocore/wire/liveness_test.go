@@ -109,15 +109,14 @@ func peerWithNoDescriptorsIsWaitedFor(t *testing.T) {
 	requireEcho(t, p, send)
 }
 
-// A socket filter that drops everything is a partition that needs no privilege.
+// Sockets that demand the highest TTL drop every packet, which is a partition for any user.
 func cutOffPeerIsNamed(t *testing.T) {
 	a, b := newPair(t, Config{})
 	roundTrip(t, a, b, 1)
 	b.node.mu.Lock()
 	defer b.node.mu.Unlock()
 	for _, s := range b.node.sockets {
-		dropAll := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET}}
-		require.NoError(t, unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &dropAll))
+		require.NoError(t, unix.SetsockoptInt(s.fd, unix.IPPROTO_IP, unix.IP_MINTTL, 255))
 	}
 	err := a.wait(t, a.recv(Tag{}, nil))
 	require.Equal(t, fault.Peer, fault.CodeOf(err))
