@@ -89,7 +89,7 @@ __device__ __forceinline__ void fence_seats(const Op &op) {
 struct Job {
   const Op &op;
   u64 tag, row;
-  u64 turn;  // Once matched: 0 if the pass is eager.
+  u64 turn;  // Once matched: 0 unless the pass is staged.
 
   __device__ __forceinline__ u64 arena(u32 seat) const { return op.arenas + seat * op.stride; }
 

@@ -22,6 +22,17 @@ __device__ __forceinline__ u64 lent_words(const Job &job) {
   return job.row + 8 * (job.op.route.seats + kGrantWords);
 }
 
+// The header that the same threads send later publishes these.
+__device__ __forceinline__ void send_lent(const Job &job) {
+  const Route &route = job.op.route;
+  const u32 seat = spare_thread();
+  if (seat >= route.seats || (job.op.lent[0][seat] | job.op.lent[1][seat]) == 0) return;
+  const u64 word = job.at_seat(seat, lent_words(job) + 8 * route.seat);
+  store_relaxed(word, ~job.op.lent[0][seat]);
+  store_relaxed(word + 8 * route.seats, ~job.op.lent[1][seat]);
+  fence_seats(job.op);
+}
+
 // A barrier must follow, and then choose_offer.
 __device__ __forceinline__ void read_acks(const Op &op) {
 #pragma unroll 1
@@ -66,17 +77,8 @@ __device__ __forceinline__ void offer(const Job &job, u32 header) {
     fence_system();
     __syncthreads();
   }
-  const u32 seat = spare_thread();
-  if (seat >= route.seats) return;
   // What was pushed is harmless without a header, so only this waits for the check.
-  const u32 spoiled = load_relaxed32(job.op.spoiled);
-  if (job.op.flags & kFlagDirect && (job.op.lent[0][seat] | job.op.lent[1][seat])) {
-    const u64 word = job.at_seat(seat, lent_words(job) + 8 * route.seat);
-    store_relaxed(word, ~job.op.lent[0][seat]);
-    store_relaxed(word + 8 * route.seats, ~job.op.lent[1][seat]);
-    fence_seats(job.op);
-  }
-  if (!spoiled) send_header(job, header);
+  if (spare_thread() < route.seats && !load_relaxed32(job.op.spoiled)) send_header(job, header);
 }
 
 // Refreshes block.row and returns this thread's entry. A barrier must follow, and
@@ -106,47 +108,34 @@ __device__ __forceinline__ void try_grant(const Job &job, u64 freed) {
   store_relaxed(grant + 8, tagged(job.tag, (last + 1) >> kPayloadBits & kPayloadMask));
 }
 
-// A barrier must follow.
+// After a match of direct offers. A barrier must follow.
 __device__ __forceinline__ void read_lent(const Job &job) {
-  if (job.op.flags & kFlagDirect && spare_thread() < 2 * job.op.route.seats) {
+  if (spare_thread() < 2 * job.op.route.seats) {
     block.lent[spare_thread()] = ~load_relaxed(lent_words(job) + 8 * spare_thread());
   }
 }
 
-// Waits until every seat has arrived and, unless all can go eagerly, for the turn.
-// On success block.row and job.turn say which, and block.lent is filled in. One lane per operation
-// may grant.
+// Waits until every seat has arrived and, if any needs the staged pass, for the turn. On success
+// block.row holds the headers and job.turn says which. One lane per operation may grant.
 __device__ __forceinline__ bool match(Job &job, bool may_grant, Patience &patience) {
   const Route &route = job.op.route;
   const bool is_header = threadIdx.x < route.seats;
   const bool grants = may_grant && route.seat == route.leader;
-  for (bool heard = false;;) {
-    // The addresses are read while the turn is awaited. They count once their headers have been
-    // seen.
-    read_lent(job);
+  for (;;) {
     // A seat frees its turn once its loads have returned, so this needs no acquire.
     const u64 freed = grants && is_header ? load_relaxed(job.op.freed + 8 * threadIdx.x) : 0;
     const u32 entry = poll_row(job);
-    if (!__syncthreads_or(is_header && offer_in(entry) >= kOfferDirect)) return true;
+    if (!__syncthreads_or(is_header && offer_in(entry) >= kOfferStaged)) return true;
     if (!__syncthreads_or(is_header && !is_final(entry))) {
       if (!__syncthreads_or(entry == kAbsent)) {
         job.turn = block.row[route.seats] | u64(block.row[route.seats + 1]) << kPayloadBits;
-        if (!heard) read_lent(job);
         return true;
       }
-      heard = true;
       // This cannot grant twice: the turn that it grants is not freed before this lane ends.
       if (grants) try_grant(job, freed);
     }
     if (patience.spent()) return false;
   }
-}
-
-// After a match that gave a turn.
-__device__ __forceinline__ bool all_offer_direct(const Job &job) {
-  return job.op.flags & kFlagDirect &&
-         __syncthreads_and(threadIdx.x >= job.op.route.seats ||
-                           offer_in(block.row[threadIdx.x]) == kOfferDirect);
 }
 
 // After a match.

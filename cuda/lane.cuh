@@ -1,23 +1,25 @@
 // Takes one lane of a job through its phases, until it ends or stalls.
 #pragma once
 
+#include "loan.cuh"
 #include "pass.cuh"
 
 // Context::phase. Lane 0 starts as kUnoffered and the others as kPushing. Nothing is
-// written to the output before kRunning.
-enum : u8 { kUnoffered, kPushing, kMatching, kRunning, kEnded };
+// written to the output before kRunning. Only the last lane of a direct pass is ever kLending, with
+// the seats that it waits for in Context::row.
+enum : u8 { kUnoffered, kPushing, kMatching, kRunning, kLending, kEnded };
 
 // How far advance may go.
 enum class Reach : u32 {
   kEnd,
   kEndBeside,  // The same, in a launch that has other operations.
   kQuantum,    // Stops after a while, so that a more urgent operation gets its chance.
-  kEager,      // Stops short of a pass that needs a turn.
+  kEager,      // Stops short of any other pass.
 };
 
 constexpr u32 kQuantumNanoseconds = 200000;
 
-// Does what needs neither the buffers nor the job's tag and row, and so may overlap the
+// Does what needs neither the buffers nor a replay's tag and row, and so may overlap the
 // previous kernel. Returns whether the spans are ragged.
 __device__ __forceinline__ bool prepare(const Job &job, u32 lane, const Context &context) {
   const Op &op = job.op;
@@ -29,6 +31,7 @@ __device__ __forceinline__ bool prepare(const Job &job, u32 lane, const Context 
                2 * op.route.seats * sizeof(Extent));
   }
   if (offers && offers_eager(op)) read_acks(op);
+  if (offers && op.flags & kFlagDirect) send_lent(job);
   if (threadIdx.x < op.route.seats) block.row[threadIdx.x] = kAbsent;
   __syncthreads();
   if (offers && first_thread()) block.row[op.route.seat] = choose_offer(op);
@@ -61,8 +64,8 @@ __device__ __forceinline__ void load_scales(const Op &op) {
 }
 
 // The caller owns the lane and has called prepare. Returns false if the lane stalled.
-__device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context &context,
-                                        u32 budget, Reach reach) {
+__device__ __forceinline__ bool advance(Job &job, Record &record, u32 lane, bool ragged,
+                                        Context &context, u32 budget, Reach reach) {
   const Op &op = job.op;
   Patience patience(budget);
   if (context.phase <= kPushing) {
@@ -78,48 +81,57 @@ __device__ __forceinline__ bool advance(Job &job, u32 lane, bool ragged, Context
     if (context.phase == kEnded) return true;
   }
 
-  if (!match(job, lane == 0, patience)) return false;
+  bool writes = op.flags & kFlagDirect && block.program.written && reach != Reach::kEager &&
+                context.phase != kLending;
+  if (writes) begin_writes(op);
+  const bool matched = match(job, lane == 0, patience);
+  const bool direct = matched && op.flags & kFlagDirect && job.turn == 0;
+  if (writes && !direct && first_thread()) end_writes(op);
+  if (!matched) return false;
+  writes &= direct;
+  if (direct) read_lent(job);
   if (op.reduction == kPremulSum) load_scales(op);
   // The next kernel's blocks cannot leave once admitted, so the operation must be sure to end
   // without more room. A seat that attends has had all its blocks begin, and one of them stays.
-  if (reach == Reach::kEnd && op.flags & kFlagBrief && all_attend(job)) admit_next_kernel();
-  if (job.turn == 0) {
+  const bool admits = reach == Reach::kEnd && all_attend(job);
+  if (job.turn == 0 && !direct) {
+    if (admits) admit_next_kernel();
     if (context.phase == kMatching) context = {0, 0, block.program.early, kRunning};
     if (!run_eager(op, ragged, context, patience)) return false;
     context.phase = kEnded;
     return true;
   }
 
-  context.phase = kRunning;
+  if (context.phase == kMatching) context.phase = kRunning;
   if (reach == Reach::kEager) return false;
   patience.reward();  // The peers put an operation that has a turn first.
-  const bool direct = all_offer_direct(job);
   const Pass &pass = direct ? op.first : op.staged;
   bool located = !op.first.program;
-  if (!located && !direct) {
-    load_program(pass);
+  if (!located) {
+    if (!direct) load_program(pass);
     __syncthreads();
   }
   const u32 iterations = lane < pass.lanes ? pass.rounds + block.program.tail : 0;
-  // Such a program's writes are its first step, and a lane that is past it is in its last wait.
-  const bool writes =
-      direct && block.program.written && context.step == 0 && context.iteration < iterations;
-  if (writes && !begin_writes(job, lane)) return false;
   const u32 began = reach == Reach::kQuantum && first_thread() ? u32(nanoseconds()) : 0;
 #pragma unroll 1
   for (; context.iteration < iterations; located = false) {
+    if (admits && context.iteration + 1 >= pass.rounds) admit_next_kernel();
     if (!located) ragged = locate_all(job, pass, lane, context.iteration);
-    if (!run_in_turn(job, pass, lane, ragged, context, patience)) return false;
+    if (!run_steps(job, pass, lane, ragged, context, patience)) return false;
     context.step = 0;
     if (++context.iteration == iterations) break;
 
     if (reach == Reach::kQuantum &&
         __syncthreads_or(first_thread() && u32(nanoseconds()) - began > kQuantumNanoseconds)) {
-      if (writes) end_writes(job, lane);
+      if (writes && first_thread()) end_writes(op);
       return true;
     }
   }
-  if (direct && !offers_stand(job)) return false;
+  if (direct && (context.phase == kLending || finish_lane(job, &record.finished, writes))) {
+    context.phase = kLending;
+    context.row = peers_of(kWait);
+    if (!await_borrowers(job, context.row, patience)) return false;
+  }
   context.phase = kEnded;
   return true;
 }

@@ -1,70 +1,89 @@
-// How a seat that gives up a direct pass gets its buffers back from the other seats' lanes.
+// How the seats of a direct pass give each other's buffers back. It uses only the operation's own
+// row, so any number can run side by side.
 //
-// It takes its header back. A lane that reads looks at the headers again before it ends, so it
-// never finishes with data that was no longer on offer. A lane that writes says so first and then
-// looks, while the owner takes back first and then looks, so one of them sees the other.
+// A seat whose lanes have all finished says so in its header. One that gives up takes its header
+// back. The last lane looks at the headers before it ends, so no operation finishes with data that
+// was no longer on offer. A lane that writes says so first and then looks, while the owner takes
+// back first and then looks, so one of them sees the other.
 #pragma once
 
 #include "handshake.cuh"
 
-// A lane's signal word at a seat.
-__device__ __forceinline__ u64 signal_word(const Job &job, u32 seat, u32 lane) {
-  const Route &route = job.op.route;
-  return job.arena(seat) + route.signals + 8 * (lane * route.seats + route.seat);
+// For one thread. Counts this lane in or out of those that may be storing to peers' outputs.
+__device__ __forceinline__ void count_writer(const Op &op, u32 change) {
+  atomicAdd_system(reinterpret_cast<u32 *>(op.home + op.route.writers), change);
 }
 
-// For the thread of a seat.
-__device__ __forceinline__ bool has_withdrawn(const Job &job) {
-  return !is_final(payload_of(load_relaxed(job.row + 8 * threadIdx.x), job.tag));
-}
-
-// Whether all that a lane has read was still on offer. Its loads have returned.
-__device__ __forceinline__ bool offers_stand(const Job &job) {
-  const bool is_seat = threadIdx.x < job.op.route.seats;
-  // A receiver's turn does not wait for its sender, so its signal must land before the next turn's.
-  if (is_seat && job.op.route.leader != 0) fence_seats(job.op);
-  return !__syncthreads_or(is_seat && has_withdrawn(job));
-}
-
-__device__ __forceinline__ bool writes_to_my_seat() {
-  return threadIdx.x < kMaxDirectSeats && block.program.written >> threadIdx.x & 1;
-}
-
-// For a lane that stops short of its last signal, which does the same.
-__device__ __forceinline__ void end_writes(const Job &job, u32 lane) {
-  if (!writes_to_my_seat()) return;
-  fence_seats(job.op);
-  store_relaxed(signal_word(job, threadIdx.x, lane), tagged(job.turn, 0));
-}
-
-// Returns whether the lane may store to the other seats' outputs. It must then not wait for
-// anything before end_writes.
-__device__ __forceinline__ bool begin_writes(const Job &job, u32 lane) {
-  bool withdrawn = false;
-  if (writes_to_my_seat()) {
-    store_relaxed(signal_word(job, threadIdx.x, lane), tagged(job.turn, kWriting));
-    job.op.flags &kFlagOneGPU ? order_device() : order_system();
-    withdrawn = has_withdrawn(job);
+// A match must follow, and the lane may not wait beyond its patience before end_writes.
+__device__ __forceinline__ void begin_writes(const Op &op) {
+  if (first_thread()) {
+    count_writer(op, 1);
+    op.flags &kFlagOneGPU ? order_device() : order_system();
   }
-  if (!__syncthreads_or(withdrawn)) return true;
-  end_writes(job, lane);
-  return false;
+  __syncthreads();
+}
+
+// For one thread, after a barrier that follows the writes.
+__device__ __forceinline__ void end_writes(const Op &op) {
+  fence_seats(op);
+  count_writer(op, ~0u);
+}
+
+// The peers of the program's last step with an action.
+__device__ __forceinline__ u32 peers_of(u32 action) {
+  u32 peers = 0;
+#pragma unroll 1
+  for (u32 i = 0; i < block.program.length; i++) {
+    if (block.program.steps[i].action == action) peers = u32(block.program.steps[i].peers);
+  }
+  return peers;
+}
+
+// For a lane that has done its moves. Returns whether it is the last, which has told the owners.
+__device__ __forceinline__ bool finish_lane(const Job &job, u32 *finished, bool writes) {
+  const Op &op = job.op;
+  bool last = false;
+  if (first_thread()) {
+    writes ? end_writes(op) : fence_seats(op);
+    last = op.lanes == 1 || atomicAdd(finished, 1u) == op.lanes - 1;
+    if (last) store_relaxed32(address_of(finished), 0);
+  }
+  if (!__syncthreads_or(last)) return false;
+  if (threadIdx.x < op.route.seats && peers_of(kSignal) >> threadIdx.x & 1) {
+    if (op.lanes > 1) fence_seats(op);
+    store_relaxed(job.at_seat(threadIdx.x, job.row + 8 * op.route.seat),
+                  tagged(job.tag, block.row[op.route.seat] | kFinished));
+  }
+  return true;
+}
+
+// Whether a seat's header keeps this seat from ending. The borrowers must have finished.
+__device__ __forceinline__ bool holds_up(u32 header, u32 seat, u32 borrowers) {
+  return !is_final(header) || (borrowers >> seat & 1 && !(header & kFinished));
+}
+
+__device__ __forceinline__ bool await_borrowers(const Job &job, u32 borrowers, Patience &patience) {
+  const u32 seat = threadIdx.x;
+  while (__syncthreads_or(
+      seat < job.op.route.seats &&
+      holds_up(payload_of(load_acquire(job.row + 8 * seat), job.tag), seat, borrowers))) {
+    if (patience.spent()) return false;
+  }
+  return true;
 }
 
 // Returns once no live seat can write the output. A lane that is writing needs nothing to finish,
-// not even its host.
+// not even its host, and a failed communicator starts no more operations.
 __device__ __forceinline__ void withdraw(const Job &job) {
   const Op &op = job.op;
+  const u32 seat = spare_thread();
   send_header(job, kOfferSoon << kOfferShift);
-  if (spare_thread() < op.route.seats) order_system();
   // Only a loan keeps the host watching for deaths, so a seat that lent no output must not wait.
-  const bool lent = threadIdx.x < op.route.seats && op.lent[1][threadIdx.x] != 0;
-  for (bool written = __syncthreads_or(lent); written;) {
-    written = false;
-    for (u32 i = threadIdx.x; i < op.first.lanes * op.route.seats; i += blockDim.x) {
-      written |= (load_acquire(op.home + op.route.signals + 8 * i) & kPayloadMask) == kWriting &&
-                 !(load_relaxed32(op.abandon) >> kDeadShift >> i % op.route.seats & 1);
-    }
-    written = __syncthreads_or(written);
+  const bool lent = seat < op.route.seats && op.lent[1][seat] != 0;
+  if (lent) order_system();
+  while (__syncthreads_or(lent && load_relaxed32(job.arena(seat) + op.route.writers) != 0 &&
+                          !(load_relaxed32(op.abandon) >> kDeadShift >> seat & 1))) {
   }
+  if (lent) fence_system();
+  __syncthreads();
 }

@@ -41,6 +41,10 @@ __device__ __forceinline__ bool is_aligned(const Move &move, u32 to) {
   return low_bits % to == 0;
 }
 
+__device__ __forceinline__ u32 whole_rows(const Move &move) {
+  return move.span(move.seat).bytes / kRow * kRow;
+}
+
 // Reduces the first bytes of aligned operands, or else copies any.
 __device__ __noinline__ void move_any_tiles(Move move, bool reduces, u32 bytes) {
   u32 low_bits = 0;

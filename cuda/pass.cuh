@@ -2,7 +2,7 @@
 // returns false if it stalls.
 #pragma once
 
-#include "loan.cuh"
+#include "handshake.cuh"
 #include "move.cuh"
 
 // Starts to load a program. A barrier must follow.
@@ -106,60 +106,61 @@ __device__ __forceinline__ void signal(const Job &job, u64 peers, u32 lane, u32 
   const Route &route = job.op.route;
   if (threadIdx.x < route.seats && peers >> threadIdx.x & 1) {
     fence_seats(job.op);
-    store_relaxed(signal_word(job, threadIdx.x, lane), tagged(job.turn, count));
+    store_relaxed(job.arena(threadIdx.x) + route.signals + 8 * (lane * route.seats + route.seat),
+                  tagged(job.turn, count));
   }
 }
 
-// Waits on behalf of `lanes` lanes, from this one on. A receiver may have gone on to later turns.
-__device__ __forceinline__ bool wait(const Job &job, u64 peers, u32 lane, u32 lanes, u32 count,
+// A receiver may have gone on to later turns.
+__device__ __forceinline__ bool wait(const Job &job, u64 peers, u32 lane, u32 count,
                                      Patience &patience) {
   const Route &route = job.op.route;
-  const u64 words = job.op.home + route.signals + 8 * lane * route.seats;
-  do {
-    bool missing = false;
-#pragma unroll 1
-    for (u32 i = threadIdx.x; i < lanes * route.seats; i += blockDim.x) {
-      if (peers >> i % route.seats & 1)
-        missing |= load_acquire(words + 8 * i) < tagged(job.turn, count);
-    }
-    if (!__syncthreads_or(missing)) return true;
-  } while (!patience.spent());
-  return false;
+  const bool listens = threadIdx.x < route.seats && peers >> threadIdx.x & 1;
+  const u64 word = job.op.home + route.signals + 8 * (lane * route.seats + threadIdx.x);
+  while (__syncthreads_or(listens && load_acquire(word) < tagged(job.turn, count))) {
+    if (patience.spent()) return false;
+  }
+  return true;
 }
 
-// The steps that are left of one iteration.
-__device__ __forceinline__ bool run_in_turn(const Job &job, const Pass &pass, u32 lane, bool ragged,
-                                            Context &context, Patience &patience) {
+// A Copy, a Reduce or a Spread on plain memory.
+__device__ __forceinline__ void run_move(const Op &op, const Pass &pass, const Step &step,
+                                         bool ragged) {
+  Move move = step.action == kSpread ? spread_of(pass, step) : move_of(op, pass, step);
+  if (step.action == kCopy ? ragged : ragged && !is_aligned(move, kUnit)) {
+    if (step.action != kReduce) return move_any_tiles(move, false, 0);
+    move_any_rows(move, kReduce, reduce_narrow_tiles(move, whole_rows(move)));
+  } else if (step.action == kCopy) {
+    copy_tiles(move);
+  } else {
+    // If only its end is ragged, a reduction still takes its whole rows in tiles.
+    const u32 bytes = ragged ? whole_rows(move) : move.span(move.seat).bytes;
+    const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move, bytes); };
+    if (!with_common_sum(move, sum)) move_any_tiles(move, true, bytes);
+    if (move.spreads) move.type = kUint8;
+    if (ragged) move_any_rows(move, kReduce, bytes / kRow);
+  }
+}
+
+// The steps that are left of one iteration of a staged or a direct pass, but for those that hand
+// buffers back.
+__device__ __forceinline__ bool run_steps(const Job &job, const Pass &pass, u32 lane, bool ragged,
+                                          Context &context, Patience &patience) {
 #pragma unroll 1
   for (; context.step < block.program.length; context.step++) {
     const Step step = block.program.steps[context.step];
     const int round = int(context.iteration) - step.lag, rounds = int(pass.rounds) + step.extra;
-    if (round < 0 || round >= rounds) continue;
+    if (round < 0 || round >= rounds || step.once) continue;
     const bool last = round == rounds - 1;
-    if (step.once && !last) continue;
     if (step.action == kSignal) {
       signal(job, step.peers, lane, last ? kLastSignal : context.iteration + 1);
       continue;
     }
     if (step.action == kWait) {
-      const u32 count = last ? kLastSignal : context.iteration;
-      const u32 lanes = !step.once ? 1 : lane == 0 ? pass.lanes : 0;
-      if (!wait(job, step.peers, lane, lanes, count, patience)) return false;
+      if (!wait(job, step.peers, lane, last ? kLastSignal : context.iteration, patience))
+        return false;
     } else {
-      Move move = step.action == kSpread ? spread_of(pass, step) : move_of(job.op, pass, step);
-      // If only its end is ragged, a reduction still takes its whole rows in tiles.
-      const bool tiled = !ragged || (step.action != kCopy && is_aligned(move, kUnit));
-      const u32 bytes = move.span(move.seat).bytes, whole = ragged ? bytes / kRow * kRow : bytes;
-      const auto sum = [&](auto format) { reduce_tiles<decltype(format), false>(move, whole); };
-      if (tiled && step.action == kCopy) {
-        copy_tiles(move);
-      } else if (tiled ? !with_common_sum(move, sum) : step.action != kReduce) {
-        move_any_tiles(move, tiled, whole);
-      }
-      if (ragged && (tiled || step.action == kReduce)) {
-        if (move.spreads) move.type = kUint8;
-        move_any_rows(move, kReduce, tiled ? whole / kRow : reduce_narrow_tiles(move, whole));
-      }
+      run_move(job.op, pass, step, ragged);
       __syncthreads();
     }
     patience.reward();

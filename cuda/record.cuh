@@ -64,7 +64,10 @@ __device__ __forceinline__ bool skips_report(const Op &op) {
 __device__ __forceinline__ void end(const Engine &engine, const Job &job, bool queued,
                                     bool abandoned) {
   const Op &op = job.op;
-  if (abandoned && op.flags & kFlagDirect) withdraw(job);
+  if (abandoned && op.flags & kFlagDirect) {
+    if (first_thread()) store_relaxed32(address_of(&engine.record(op).finished), 0);
+    withdraw(job);
+  }
   if (queued) {
     // Packets pushed in vain must land before their credit is given back.
     if (first_thread()) fence_seats(op);
@@ -143,7 +146,7 @@ __device__ __forceinline__ void queue(const Engine &engine, const Job &job, u32 
 // true in the last of the operation's `blocks` to leave, with the lanes that have ended. The last
 // to begin takes lane 0, so that the header tells peers that none is still waiting for room.
 __device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 blocks, Reach reach,
-                                      u64 &ended) {
+                                      u32 budget, u64 &ended) {
   const Op &op = job.op;
   Record &record = engine.record(op);
   if (first_thread() && may_skip_report(op)) {
@@ -166,9 +169,7 @@ __device__ __forceinline__ bool start(const Engine &engine, Job &job, u32 blocks
     block.news_address = lane == 0 ? op.state : 0;
     block.news = job.state(kOffered);
   }
-  if (due) {
-    advance(job, lane, ragged, context, reach == Reach::kEager ? 0 : Patience::kMost, reach);
-  }
+  if (due) advance(job, record, lane, ragged, context, budget, reach);
 
   ended = u64(context.phase == kEnded) << lane;
   if (!ended) {
@@ -249,8 +250,9 @@ __device__ __forceinline__ bool resume(const Engine &engine, Record &record, u32
     const bool held =
         saved.phase == kUnoffered && !__syncthreads_or(first_thread() && is_due(block.op));
     Context context = abandon ? Context{0, 0, 0, kEnded} : saved;
-    const bool stalled = !abandon && (held || !advance(job, lane, prepare(job, lane, context),
-                                                       context, Patience::kLeast, Reach::kQuantum));
+    const bool stalled =
+        !abandon && (held || !advance(job, record, lane, prepare(job, lane, context), context,
+                                      Patience::kLeast, Reach::kQuantum));
     if (pun<u64>(context) != pun<u64>(saved)) {
       moved = true;
       wake(block.op, false);

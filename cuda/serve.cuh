@@ -14,7 +14,8 @@ enum Prospect : u32 { kStuck, kMovable, kHasTurn };
 // For one thread. Whether a lane of a queued operation is worth a try. The record
 // may be reused meanwhile, which costs at worst a try in vain.
 __device__ __forceinline__ Prospect prospect_of(const Record &record, bool alarm) {
-  if (load_acquire(address_of(&record.unclaimed)) == 0) return kStuck;
+  const u64 unclaimed = load_acquire(address_of(&record.unclaimed));
+  if (unclaimed == 0) return kStuck;
   const Op &op = record.op;
   if (alarm && is_abandoned(op)) return kMovable;
   if (record.contexts[0].phase == kUnoffered && record.unfinished == op.lanes) {
@@ -23,13 +24,18 @@ __device__ __forceinline__ Prospect prospect_of(const Record &record, bool alarm
   const u64 row = record.row, tag = record.tag;
   const u32 seats = op.route.seats, leader = op.route.leader;
   const u64 grant = load_relaxed(row + 8 * seats);
+  const Context context = record.contexts[__ffsll(unclaimed) - 1];
+  const u32 borrowers = context.phase == kLending ? context.row : 0;
   u32 worst = 0;
+  bool held_up = false;
 #pragma unroll 4
   for (u32 seat = 0; seat < seats; seat++) {
-    worst = max(worst, payload_of(load_relaxed(row + 8 * seat), tag));
+    const u32 header = payload_of(load_relaxed(row + 8 * seat), tag);
+    worst = max(worst, header);
+    held_up |= holds_up(header, seat, borrowers);
   }
-  if (!is_final(worst)) return kStuck;
-  if (offer_in(worst) < kOfferDirect) return kMovable;
+  if (held_up) return kStuck;
+  if (offer_in(worst) < kOfferStaged) return kMovable;
   if (payload_of(grant, tag) != kAbsent) return kHasTurn;
   if (op.route.seat != leader) return kStuck;
   const u64 turn = load_relaxed(op.turn);
@@ -73,31 +79,31 @@ __device__ __forceinline__ u64 search(const Scheduler &scheduler, u64 after, u64
 
 struct Mail {
   bool alarm;
-  bool taken;   // An operation has been queued, and is in block.op.
+  bool taken;   // An operation has been taken, and is in block.op.
+  bool more;    // Others follow it.
   bool daemon;  // Is resident.
 };
 
-// Queues the next operation on the submission queue, if there is one.
+// Takes the next operation on the submission queue, if there is one.
 __device__ __forceinline__ Mail read_mail(const Engine &engine) {
-  constexpr u64 kAlarm = 1ull << 32, kTaken = 1ull << 33, kDaemon = 1ull << 34;
+  constexpr u64 kAlarm = 1ull << 32, kSome = 1ull << 33, kMore = 1ull << 34, kDaemon = 1ull << 35;
+  u32 *const taken = &engine.scheduler.taken;
   u64 news = 0;
   if (first_thread()) {
-    u32 *taken = &engine.scheduler.taken;
     const u32 next = load_relaxed32(address_of(taken));
     const u64 blocks = load_relaxed(address_of(&engine.scheduler.daemon_blocks));
     const u64 word = load_acquire(address_of(&engine.mailbox.submitted));
-    const bool won = int(u32(word) - next) > 0 && atomicCAS(taken, next, next + 1) == next;
-    news = next | (word >> 32 ? kAlarm : 0) | (won ? kTaken : 0) | (blocks > 1 ? kDaemon : 0);
+    const int waiting = int(u32(word) - next);
+    news = next | (word >> 32 ? kAlarm : 0) | (waiting > 0 ? kSome : 0) |
+           (waiting > 1 ? kMore : 0) | (blocks > 1 ? kDaemon : 0);
   }
   news = broadcast(news);
 
-  if (news & kTaken) {
-    copy_words(&block.op, &engine.mailbox.submissions[u32(news) % kRecords], sizeof(Op));
-    __syncthreads();
-    queue(engine, {block.op, block.op.first_tag, block.op.rows[0], 0}, 0, 0);
-  }
-  __syncthreads();
-  return {(news & kAlarm) != 0, (news & kTaken) != 0, (news & kDaemon) != 0};
+  const u32 next = u32(news);
+  if (news & kSome) copy_words(&block.op, &engine.mailbox.submissions[next % kRecords], sizeof(Op));
+  const bool won =
+      __syncthreads_or(news & kSome && first_thread() && atomicCAS(taken, next, next + 1) == next);
+  return {(news & kAlarm) != 0, won, (news & kMore) != 0, (news & kDaemon) != 0};
 }
 
 // Why a block is serving.
@@ -131,7 +137,9 @@ __device__ __forceinline__ bool too_narrow(const Engine &engine, const Record &r
 // operation, so no later launch is needed for progress. Its other blocks serve only
 // the goal. They, and all the daemon's blocks, leave when idle. An anchor that is alone in its
 // launch stands back for a wide daemon, which serves everything until it leaves.
-__device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anchor) {
+//
+// The daemon also returns with an operation that it has taken, for its caller to start.
+__device__ __forceinline__ Mail serve(const Engine &engine, Goal goal, bool anchor) {
   const bool daemon = goal.op == nullptr;
   const u64 awaited = daemon ? 0 : goal.op->ticket;
   u64 tried = 0;  // Operations up to this key have had a try since the last progress.
@@ -139,9 +147,13 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
   for (bool first = true; !goal.reached(engine); first = false) {
     // Mail is a slow read, and a wait is often over without it.
     const Mail mail = anchor && (daemon || !first) ? read_mail(engine) : Mail{};
+    if (mail.taken && daemon) return mail;
+    if (mail.taken) {
+      queue(engine, {block.op, block.op.first_tag, block.op.rows[0], 0}, 0, 0);
+      __syncthreads();
+    }
     const bool alarm = mail.alarm;
-    if (alarm && goal.row != 0 && __syncthreads_or(first_thread() && is_abandoned(*goal.op)))
-      return;
+    if (alarm && goal.row != 0 && __syncthreads_or(first_thread() && is_abandoned(*goal.op))) break;
 
     u64 key = kNoKey;
     if (mail.taken) {
@@ -157,7 +169,7 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
     if (key != kNoKey) {
       Record &record = engine.scheduler.records[key % kRecords];
       moved = resume(engine, record, anchor ? 0 : blockIdx.x, alarm, anchor);
-      if (daemon && moved && too_narrow(engine, record)) return;
+      if (daemon && moved && too_narrow(engine, record)) break;
     }
     tried = moved || key == kNoKey ? 0 : key;
 
@@ -173,6 +185,7 @@ __device__ __forceinline__ void serve(const Engine &engine, Goal goal, bool anch
       leaves = may_leave && u32(now) - idle_since > idle &&
                !(together && load_relaxed(moved_at) + idle > now);
     }
-    if (__syncthreads_or(leaves)) return;
+    if (__syncthreads_or(leaves)) break;
   }
+  return {};
 }

@@ -53,6 +53,9 @@ type Layout struct {
 	Counters uint64
 	// Probe is the offset of one word per rank, for start-up to test the paths with.
 	Probe uint32
+	// Writers is the offset of a count, which only the owner changes, of its lanes that may be
+	// storing to peers' outputs.
+	Writers uint32
 	// Spoiled and Latest are offsets in Counters, of the words that abi.Op describes.
 	Spoiled, Latest uint32
 
@@ -87,7 +90,7 @@ func New(m plan.Machine, rank, size int) *Layout {
 	private := func(bytes uint64) uint32 { return take(&l.Counters, bytes) }
 
 	shared(Slots * uint64(l.rowBytes))
-	l.Probe, l.Spoiled, l.Latest = shared(n*8), private(4), private(8)
+	l.Probe, l.Writers, l.Spoiled, l.Latest = shared(n*8), shared(4), private(4), private(8)
 	l.collective = Route{
 		Seat: uint8(rank), Seats: uint8(size), Purse: Credits,
 		Signals: shared(lanes * n * 8), Freed: shared(n * 8), Stage: shared(m.Collective.Stage), Turn: private(8),

@@ -18,6 +18,8 @@ const (
 	// starts on seeing the others' states.
 	Unattended = 1 << (OfferShift - 1)
 	UseMask    = Unattended - 1
+	// Finished, beside OfferDirect on a GPU: the seat has done with the buffers of the row's owner.
+	Finished = 1
 
 	// OfferNothing: the seat is content with the eager pass and pushes nothing.
 	OfferNothing = 252
@@ -31,9 +33,6 @@ const (
 
 // A signal is the turn above the count of iterations done, or above LastSignal.
 const LastSignal = PayloadMask
-
-// Writing stands in a lane's signal while the lane may store to that seat's output.
-const Writing = LastSignal - 1
 
 // Count returns the payload that a step signals or waits for.
 func Count(iterations uint32, last bool) uint32 {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -172,18 +173,24 @@ func (p *Process) remove(c *Comm) {
 	p.closed = append(p.closed[max(0, len(p.closed)-keptClosed+1):], group)
 }
 
-// findDeaths updates each communicator's view of which ranks have died or left.
-func (p *Process) findDeaths() {
-	var polls []unix.PollFd
-	var polled []*peer
-	for _, known := range p.peers {
-		if known.pidfd != nil && !known.dead {
-			polls, polled = append(polls, unix.PollFd{Fd: int32(known.pidfd.Fd()), Events: unix.POLLIN}), append(polled, known)
-		}
+// ended asks the kernel which of some processes have. One that it cannot watch has not.
+func ended(peers ...*peer) []bool {
+	polls, dead := make([]unix.PollFd, len(peers)), make([]bool, len(peers))
+	for i, known := range peers {
+		polls[i] = unix.PollFd{Fd: int32(known.pidfd.Fd()), Events: unix.POLLIN} // A nil file's is -1, which poll skips.
 	}
 	_, _ = unix.Poll(polls, 0) // If it is interrupted, the next one will tell.
-	for i, known := range polled {
-		known.dead = polls[i].Revents&unix.POLLIN != 0
+	for i := range polls {
+		dead[i] = polls[i].Revents&unix.POLLIN != 0
+	}
+	return dead
+}
+
+// findDeaths updates each communicator's view of which ranks have died or left.
+func (p *Process) findDeaths() {
+	living := slices.DeleteFunc(slices.Collect(maps.Values(p.peers)), func(known *peer) bool { return known.dead })
+	for i, dead := range ended(living...) {
+		living[i].dead = dead
 	}
 	for _, c := range p.comms {
 		p.changed = c.findDepartures() || p.changed

@@ -25,6 +25,7 @@ type Op struct {
 // Run submits all the operations, and then waits for those that are not asynchronous.
 // If one has a bad argument, none is submitted.
 func Run(ops []Op) error {
+
 	if len(ops) == 1 && ops[0].Simple() {
 		return RunOne(&ops[0])
 	}
@@ -45,8 +46,10 @@ func Run(ops []Op) error {
 		}
 	}
 
-	if batch, count := fuse(ops); count == len(ops) && count > 1 && !slices.ContainsFunc(ops, isAsync) && batch.CanRun() {
-		return runFused(&batch, ops)
+	if len(ops) > 1 && len(ops) <= gpu.MaxFused && !slices.ContainsFunc(ops, isAsync) {
+		if batch, count := fuse(ops); count == len(ops) && batch.CanRun() {
+			return runFused(&batch, ops)
+		}
 	}
 	for done := 0; done < len(ops); {
 		count, err := submitSome(ops[done:])

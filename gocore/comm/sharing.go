@@ -1,8 +1,6 @@
 package comm
 
 import (
-	"golang.org/x/sys/unix"
-
 	"dfccl/gocore/share"
 )
 
@@ -34,14 +32,6 @@ type readers struct {
 	peers   []*peer
 }
 
-func (r readers) Died(rank int) bool {
-	pidfd := r.peers[rank].pidfd
-	if pidfd == nil {
-		return false
-	}
-	polls := []unix.PollFd{{Fd: int32(pidfd.Fd()), Events: unix.POLLIN}}
-	_, _ = unix.Poll(polls, 0) // If it is interrupted, the next one will tell.
-	return polls[0].Revents&unix.POLLIN != 0
-}
+func (r readers) Died(rank int) bool { return ended(r.peers[rank])[0] }
 
 func (r readers) Release() { r.process.forget(r.peers) }

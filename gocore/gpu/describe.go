@@ -38,9 +38,7 @@ func (t *Team) describe(en *entry) {
 	if en.firstInGraph {
 		op.Flags |= abi.FlagFirstInGraph
 	}
-	if en.Plan.Volume < gateVolume {
-		op.Flags |= abi.FlagBrief
-	}
+
 	if en.Buffered() {
 		op.Flags |= abi.FlagBuffered
 	}
@@ -72,7 +70,7 @@ func (t *Team) describeRoute(op *abi.Op, r *arena.Route) {
 	op.Freed = op.Home + uint64(r.Freed)
 	op.Uses, op.Turn = uint64(t.counters)+uint64(r.Uses), uint64(t.counters)+uint64(r.Turn)
 	op.Route = abi.Route{
-		Inbox: r.Inbox, Buffer: r.Buffer, Acks: r.Acks, Stage: r.Stage, Signals: r.Signals,
+		Inbox: r.Inbox, Buffer: r.Buffer, Acks: r.Acks, Stage: r.Stage, Signals: r.Signals, Writers: t.layout.Writers,
 		Seat: uint32(r.Seat), Seats: uint32(r.Seats), Leader: uint32(r.Leader), Credits: uint32(r.Credits), Purse: uint32(r.Purse),
 	}
 }

@@ -93,7 +93,7 @@ func (e *Engine) load() error {
 	if err != nil {
 		return err
 	}
-	if e.kernel, err = e.Context.Function(module, "dfccl_daemon"); err != nil {
+	if e.kernel, err = e.Context.Function(module, "dfccl_single"); err != nil {
 		return err
 	}
 	if e.batchKernel, err = e.Context.Function(module, "dfccl_batch"); err != nil {

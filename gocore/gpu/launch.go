@@ -13,7 +13,7 @@ const narrowThreads = 128
 
 func (e *Engine) launch(l *abi.Launch, role uint64, blocks, threads int, stream cuda.Stream) error {
 	l.Scheduler, l.Mailbox, l.Role = uint64(e.scheduler), uint64(e.mailboxAt), role
-	return e.Context.Launch(e.kernel, blocks, threads, stream, unsafe.Pointer(l), e.overlaps && role != abi.RoleDaemon)
+	return e.Context.Launch(e.kernel, blocks, threads, stream, unsafe.Pointer(l), e.overlaps)
 }
 
 func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
@@ -23,6 +23,11 @@ func (e *Engine) post(l *abi.Launch, stream cuda.Stream) error {
 		}
 	}
 	return e.launch(l, abi.RolePost, int(blocksToPost(&l.Op)), threadsToPost(&l.Op), stream)
+}
+
+func (e *Engine) launchDaemon(blocks int) error {
+	b := abi.Batch{Scheduler: uint64(e.scheduler), Mailbox: uint64(e.mailboxAt), Role: abi.RoleDaemon}
+	return e.Context.Launch(e.batchKernel, blocks, abi.Threads, e.daemon, unsafe.Pointer(&b), false)
 }
 
 // launchBatch starts operations side by side, or waits for them all.
@@ -46,7 +51,7 @@ func (e *Engine) launchBatch(b *abi.Batch, role uint32, stream cuda.Stream) erro
 
 func isEager(op *abi.Op) bool { return op.First.Program != 0 && op.Flags&abi.FlagDirect == 0 }
 
-// blocksToPost lets every lane push. The steps that need a turn are left to a later kernel.
+// blocksToPost lets every lane push. Other passes are left to a later kernel.
 func blocksToPost(op *abi.Op) uint32 {
 	if !isEager(op) {
 		return 1

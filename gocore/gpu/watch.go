@@ -166,7 +166,7 @@ func (e *Engine) rouseDaemon(width int) {
 }
 
 func (e *Engine) startDaemon(width int) {
-	err := e.launch(&abi.Launch{}, abi.RoleDaemon, width, abi.Threads, e.daemon)
+	err := e.launchDaemon(width)
 	if err == nil {
 		return
 	}

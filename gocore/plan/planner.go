@@ -137,9 +137,6 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 // operation gets its chance.
 const directSweeps = 16
 
-// Lanes returns the most lanes of any pass.
-func (p *Plan) Lanes() int { return max(p.Eager.Lanes, p.Staged.Lanes, p.Direct.Lanes) }
-
 // deal shares a piece among lanes, in the fewest rounds of equal chunks of at most a given size.
 func (p *Pass) deal(lanes int, most uint64) {
 	rounds := divUp(p.Piece, uint64(lanes)*wholeRows(most))

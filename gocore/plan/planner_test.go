@@ -23,8 +23,9 @@ func TestChunksTileTheBuffer(t *testing.T) {
 			r := Request{Kind: Kind(random.IntN(int(AllToAllV))), Bytes: 1 + random.Uint64N(1<<random.IntN(20))}
 			m := roomy(1 + random.IntN(MaxLanes))
 			var p Plan
-			if !library.Plan(m, r, &p) || p.Lanes() < 1 || p.Lanes() > m.Lanes {
-				t.Fatalf("%+v on %d ranks has %d of %d lanes", r, size, p.Lanes(), m.Lanes)
+			ok := library.Plan(m, r, &p)
+			if lanes := max(p.Eager.Lanes, p.Staged.Lanes, p.Direct.Lanes); !ok || lanes < 1 || lanes > m.Lanes {
+				t.Fatalf("%+v on %d ranks has %d of %d lanes", r, size, lanes, m.Lanes)
 			}
 			in, out := r.Kind.Pieces(size, true)
 			for _, pass := range []*Pass{&p.Eager, &p.Staged, &p.Direct} {

@@ -81,7 +81,7 @@ type Step struct {
 	Extra  int8
 	Count  uint8 // Operands[First:First+Count] are the step's.
 	First  uint16
-	Once   uint16 // 1 if the step skips all but its last round. Lane 0 does such a Wait for all lanes.
+	Once   uint16 // 1 if the step skips all but its last round. The last lane does such a step for all.
 	Peers  uint64 // A bit per seat.
 }
 

@@ -35,7 +35,15 @@ func (a author) pushing() *Program {
 		p := newProgram(1, 0)
 		p.copy(0, []Operand{input(0), a.outputOf(a.root, a.seat)})
 		return p.lend(0, atRoot, root&a.others())
-	case a.kind == Broadcast && a.seats > 2:
+	case a.kind == Broadcast && a.seats == 2:
+		// The root's link carries the data once, whichever seat moves it.
+		p, source := newProgram(1, 2), input(a.seat)
+		if a.seat != a.root {
+			source = remote(a.root, a.seat)
+		}
+		p.spread(source, everywhere(a.seat))
+		return p.lend(atRoot, a.others(), a.others())
+	case a.kind == Broadcast:
 		// Each other seat passes one slice on, so the data leaves the root once.
 		p := newProgram(1, a.seats-1)
 		if a.seat == a.root {

@@ -3,7 +3,7 @@ package share
 const (
 	// DefaultLimit bounds the lent memory that peers map. They can keep it from being freed, so
 	// it is less than what NCCL takes from a GPU and dfccl does not.
-	DefaultLimit = 512 << 20
+	DefaultLimit = 448 << 20
 
 	// provingUses is how often a lent allocation must be used to be worth mapping.
 	provingUses = 3

@@ -50,6 +50,9 @@ func checkStep(op *Operation, way Way, p *plan.Program, at position) *Flaw {
 		if way == Eager {
 			return at.flaw("signals or waits, which needs a turn")
 		}
+		if handsBack := way == Direct && op.Packets; handsBack && !endsProgram(p, at.step) || op.Packets && !handsBack && step.Once != 0 {
+			return at.flaw("signals or waits out of place: a kernel's direct pass does so only at its end, and no other pass only there")
+		}
 		if step.Peers>>seats != 0 {
 			return at.flaw("names a seat that does not exist")
 		}
@@ -88,6 +91,13 @@ func checkStep(op *Operation, way Way, p *plan.Program, at position) *Flaw {
 	return nil
 }
 
+// endsProgram reports whether a step is the one last wait, or the one signal just before it or the end.
+func endsProgram(p *plan.Program, index int) bool {
+	step, after := &p.Steps[index], p.Steps[index+1:p.Length]
+	return step.Once != 0 && step.Lag == 0 && step.Extra == 0 &&
+		(len(after) == 0 || len(after) == 1 && step.Action == plan.Signal && after[0].Action == plan.Wait)
+}
+
 func checkOperand(op *Operation, way Way, p *plan.Program, at position, o plan.Operand, target bool) string {
 	eager := way == Eager
 	early, inbox := eager && at.step < int(p.Early), o.Space == plan.Inbox
@@ -114,7 +124,7 @@ func checkOperand(op *Operation, way Way, p *plan.Program, at position, o plan.O
 		return ""
 	case int(o.Seat) >= len(op.Plans) || o.Index >= p.Cells:
 		return "names a cell that does not exist"
-	case !inbox && eager:
+	case !inbox && (eager || way == Direct && op.Packets):
 		return "uses staging without a turn"
 	case !inbox && !op.holdsStaging(int(o.Seat)):
 		return "uses the staging of a seat that holds none"

@@ -26,7 +26,7 @@ func machine(lanes int) plan.Machine {
 
 func pushing() plan.Machine {
 	m := machine(1)
-	m.Pushes = true
+	m.Pushes, m.Packets = true, true
 	return m
 }
 

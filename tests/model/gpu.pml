@@ -120,7 +120,7 @@ inline leave() {
 /* Places are alike, so only the first free one is filled. */
 #define FIRST_FREE ((~GPU.busy & PLACE - 1) == 0)
 
-/* One place for a block. It takes any stream's next block, and runs dfccl_daemon. */
+/* One place for a block. It takes any stream's next block, and runs the kernel. */
 active [ROOM + PEER_ROOM] proctype place() {
   bit me = _pid >= ROOM;
   mtype role;

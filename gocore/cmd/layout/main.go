@@ -28,14 +28,14 @@ var constants = []any{
 	"MaxAcks", arena.MaxAcks, "PayloadBits", arena.PayloadBits, "PayloadMask", arena.PayloadMask,
 	"GrantWords", arena.GrantWords, "OfferShift", arena.OfferShift, "Unattended", arena.Unattended, "UseMask", arena.UseMask,
 	"OfferNothing", arena.OfferNothing, "OfferStaged", arena.OfferStaged, "OfferSoon", arena.OfferSoon,
-	"OfferDirect", arena.OfferDirect, "MaxDirectSeats", plan.MaxDirectSeats, "Writing", arena.Writing, "DeadShift", abi.DeadShift, "LastSignal", arena.LastSignal,
+	"OfferDirect", arena.OfferDirect, "MaxDirectSeats", plan.MaxDirectSeats, "Finished", arena.Finished, "DeadShift", abi.DeadShift, "LastSignal", arena.LastSignal,
 
 	"Arriving", match.Arriving, "Held", match.Held, "Offered", match.Offered, "Queued", match.Queued, "Abandoned", match.Abandoned,
 	"Replayed", match.Replayed, "Done", match.Done, "PhaseBits", match.PhaseBits, "PlaceStride", match.PlaceStride,
 
 	"Records", abi.Records, "ActiveWords", abi.ActiveWords, "Threads", abi.Threads,
 	"FlagReport", abi.FlagReport, "FlagCaptured", abi.FlagCaptured, "FlagBuffered", abi.FlagBuffered,
-	"FlagFollowed", abi.FlagFollowed, "FlagBrief", abi.FlagBrief, "FlagDirect", abi.FlagDirect, "FlagOneGPU", abi.FlagOneGPU, "MaxFused", abi.MaxFused,
+	"FlagFollowed", abi.FlagFollowed, "FlagDirect", abi.FlagDirect, "FlagOneGPU", abi.FlagOneGPU, "MaxFused", abi.MaxFused,
 	"FlagFirstInGraph", abi.FlagFirstInGraph, "FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
 	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleAttempt", abi.RoleAttempt, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,

@@ -31,8 +31,7 @@ const (
 	FlagFollowed
 	// FlagFirstInGraph: a replay is held while Latest is set.
 	FlagFirstInGraph
-	// FlagBrief: the next kernel may take its place on the GPU while this operation runs.
-	FlagBrief
+
 	// FlagDirect: the seat offers the direct pass.
 	FlagDirect
 	// FlagOneGPU: every seat, every arena and this seat's buffers are on this GPU.
@@ -97,12 +96,12 @@ type Op struct {
 	Type, Reduction uint32
 	Flags           uint32
 	Priority        int32
-	_               uint32
 }
 
 // Route is what kernels need of an arena.Route, in whole words, which they read for free.
 type Route struct {
 	Inbox, Buffer, Acks, Stage, Signals uint32
+	Writers                             uint32 // arena.Layout's.
 	Seat, Seats, Leader, Credits        uint32
 	// The seat looks at Purse credits, from FirstCredit on.
 	FirstCredit, Purse uint32
@@ -124,7 +123,7 @@ const (
 	RoleSettle
 	// RoleAttempt does what it can for Op, ahead of a wait for this seat's wake word.
 	RoleAttempt
-	// RoleDaemon serves the queued operations until none can move. It has no Op.
+	// RoleDaemon serves the queued operations until none can move. It is a Batch of none.
 	RoleDaemon
 	// RoleProbe only stores Op's tag in each seat's row, to prove that such stores arrive.
 	RoleProbe
@@ -174,6 +173,8 @@ type Record struct {
 	Unclaimed         uint64 // A bit per lane.
 	Unfinished        uint32 // Lanes.
 	Abandoned         uint32
+	Finished          uint32 // Lanes of a direct pass that have done their moves.
+	_                 uint32
 	Tag, Row          uint64 // Of this replay.
 	Op                Op
 	Contexts          [plan.MaxLanes]Context

@@ -59,13 +59,14 @@ std::common_type_t<A, B> max(A a, B b) {
   inline T name(T *word, __VA_ARGS__) {                                                 \
     return emulator::update(word, [=]([[maybe_unused]] T old) -> T { return result; }); \
   }
-#define ATOMICS(T)                               \
-  ATOMIC(T, atomicAdd, old + value, T value)     \
-  ATOMIC(T, atomicAnd, (old & value), T value)   \
-  ATOMIC(T, atomicOr, old | value, T value)      \
-  ATOMIC(T, atomicMin, min(old, value), T value) \
-  ATOMIC(T, atomicMax, max(old, value), T value) \
-  ATOMIC(T, atomicExch, value, T value)          \
+#define ATOMICS(T)                                  \
+  ATOMIC(T, atomicAdd, old + value, T value)        \
+  ATOMIC(T, atomicAdd_system, old + value, T value) \
+  ATOMIC(T, atomicAnd, (old & value), T value)      \
+  ATOMIC(T, atomicOr, old | value, T value)         \
+  ATOMIC(T, atomicMin, min(old, value), T value)    \
+  ATOMIC(T, atomicMax, max(old, value), T value)    \
+  ATOMIC(T, atomicExch, value, T value)             \
   ATOMIC(T, atomicCAS, old == expected ? value : old, T expected, T value)
 ATOMICS(unsigned)
 ATOMICS(unsigned long long)

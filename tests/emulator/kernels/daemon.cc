@@ -4,5 +4,5 @@
 
 #include "../kernel.h"
 
-static const bool added = emulator::add_kernel<Launch, dfccl_daemon>("dfccl_daemon");
+static const bool added = emulator::add_kernel<Launch, dfccl_single>("dfccl_single");
 static const bool added_batch = emulator::add_kernel<Batch, dfccl_batch>("dfccl_batch");
