@@ -42,7 +42,10 @@ var launchers = []launcher{
 		},
 		brand: brandBy("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"),
 		desk: func(env environ, job roll.Job) roll.Desk {
-			return roll.AtPMIx(job, env("OMPI_MCA_orte_hnp_uri") != "") // Only version 4 has it.
+			if env("OMPI_MCA_orte_hnp_uri") != "" { // Only version 4 has it.
+				return roll.AtPMIx(job, "")
+			}
+			return roll.AtPMIx(job, env("PMIX_SERVER_URI41"))
 		},
 	},
 	{

@@ -214,33 +214,60 @@ func fakePMIx(t *testing.T) func() []string {
 	return func() []string { return []string{library + ".missing", library} }
 }
 
+func TestServerSeesNoHangUp(t *testing.T) {
+	t.Parallel()
+	listener, _ := listenOn(t, loopback)
+	uri, relay, err := linger(fmt.Sprint("daemon.0;tcp4://", listener.Addr()))
+	require.NoError(t, err)
+	defer relay.Close()
+	client, err := net.Dial("tcp", strings.TrimPrefix(uri, "daemon.0;tcp4://"))
+	require.NoError(t, err)
+	server, err := listener.Accept()
+	require.NoError(t, err)
+	defer server.Close()
+	got := []byte{0}
+	for i, ends := range [][2]net.Conn{{client, server}, {server, client}} {
+		_, err = ends[0].Write([]byte{byte(i + 1)})
+		require.NoError(t, err)
+		_, err = ends[1].Read(got)
+		require.NoError(t, err)
+		require.EqualValues(t, i+1, got[0])
+	}
+	require.NoError(t, client.Close())
+	require.NoError(t, server.SetDeadline(time.Now().Add(200*time.Millisecond)))
+	_, err = server.Read(got)
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+}
+
 func TestPMIxUsers(t *testing.T) {
 	t.Parallel()
 	libraries := fakePMIx(t)
+	listener, _ := listenOn(t, loopback)
+	version5 := fmt.Sprint("daemon.0;tcp4://", listener.Addr())
 	users := func() string {
-		p := &pmix{libraries: libraries}
+		p := &pmix{libraries: libraries, server: version5}
 		defer p.close()
 		count, err := p.read("other users")
 		require.NoError(t, err)
 		return count
 	}
-	visit := func(stay bool) {
-		p := &pmix{libraries: libraries, stay: stay}
+	visit := func(server string) {
+		p := &pmix{libraries: libraries, server: server}
 		require.NoError(t, p.connect())
 		p.close()
 	}
-	visit(false)
+	visit(version5)
 	require.Equal(t, "0", users())
 	require.Regexp(t, `^/.*/libpmix\.so\.2$`, pmixLibraries()[0])
 
-	mpi := &pmix{libraries: libraries}
+	mpi := &pmix{libraries: libraries, server: version5}
 	require.NoError(t, mpi.connect())
-	visit(true)
+	visit("")
 	mpi.close()
 	require.Equal(t, "0", users())
 
-	visit(true)
-	visit(true)
+	visit("")
+	visit("")
 	require.Equal(t, "1", users())
 
 	_, err := (&pmix{libraries: func() []string { return libraries()[:1] }}).read("key")

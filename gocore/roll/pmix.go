@@ -17,6 +17,11 @@ static int pmix_call(void *function, void *a, size_t b) {
   return ((int (*)(void *, size_t, void *, size_t))function)(a, b, NULL, 0);
 }
 
+static int pmix_init(void *function, pmix_info *info, size_t count) {
+  pmix_proc self;
+  return ((int (*)(pmix_proc *, pmix_info *, size_t))function)(&self, info, count);
+}
+
 void dfccl_pmix_finalize_at_exit(void *finalize);
 */
 import "C"
@@ -32,11 +37,13 @@ import (
 
 // AtPMIx pins the note in the name service of Open MPI's mpirun.
 //
-// Open MPI 4 gives a process its job's data only once, so MPI_Init fails after an earlier
-// client has left. Version 5's fails while one is there. For 4, set stay: unless MPI came
-// first, the client then stays until the C library's exit, without which mpirun fails the job.
-func AtPMIx(job Job, stay bool) Desk {
-	return &boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries, stay: stay} }}
+// For version 5, server is PMIX_SERVER_URI41. Its MPI_Init fails beside an earlier client,
+// so the client leaves after each call.
+//
+// For version 4, server is "". It gives a process its job's data only once, so unless MPI
+// came first, the client stays until the C library's exit, without which mpirun fails the job.
+func AtPMIx(job Job, server string) Desk {
+	return &boardDesk{job, "mpirun's name service", "", func() board { return &pmix{libraries: pmixLibraries, server: server} }}
 }
 
 const (
@@ -47,7 +54,7 @@ const (
 // A pmix is one of the library's users, which it counts. MPI may be another.
 type pmix struct {
 	libraries func() []string
-	stay      bool
+	server    string
 	library   unsafe.Pointer // Set while connected.
 }
 
@@ -55,9 +62,9 @@ func (p *pmix) pin(key, note string) error {
 	if err := p.connect(); err != nil {
 		return err
 	}
-	info := C.pmix_info{key: pmixKey(key), value: C.pmix_value{_type: pmixString, string: C.CString(note)}}
+	info := pmixInfo(key, note)
 	defer C.free(unsafe.Pointer(info.value.string))
-	return pmixError("Publish", p.call("Publish", unsafe.Pointer(&info), 1))
+	return pmixError("Publish", p.call("Publish", unsafe.Pointer(info), 1))
 }
 
 func (p *pmix) read(key string) (string, error) {
@@ -115,12 +122,25 @@ func (p *pmix) load(path string) error {
 	if p.library = C.dlopen(name, flags); p.library == nil {
 		return errors.New("cannot be loaded")
 	}
+	start := p.symbol("Init")
+	if start == nil {
+		return errors.New("has no PMIx_Init")
+	}
 	first := p.call("Initialized", nil, 0) == 0
-	self := unsafe.Pointer(new(C.pmix_proc))
-	if err := pmixError("Init", p.call("Init", self, 0)); err != nil {
+	if first && p.server != "" {
+		uri, listener, err := linger(p.server)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		info := pmixInfo("pmix.srvr.uri", "PMIX_SERVER_URI41;"+uri)
+		defer C.free(unsafe.Pointer(info.value.string))
+		return pmixError("Init", C.pmix_init(start, info, 1))
+	}
+	if err := pmixError("Init", C.pmix_init(start, nil, 0)); err != nil {
 		return err
 	}
-	if p.stay && first && p.call("Init", self, 0) == 0 {
+	if first && C.pmix_init(start, nil, 0) == 0 { // The user that stays.
 		C.dlopen(name, flags)
 		C.dfccl_pmix_finalize_at_exit(p.symbol("Finalize"))
 	}
@@ -152,6 +172,11 @@ func pmixError(function string, status C.int) error {
 		return nil
 	}
 	return fmt.Errorf("PMIx_%s failed with status %d", function, status)
+}
+
+// pmixInfo leaves the string for the caller to free.
+func pmixInfo(key, value string) *C.pmix_info {
+	return &C.pmix_info{key: pmixKey(key), value: C.pmix_value{_type: pmixString, string: C.CString(value)}}
 }
 
 func pmixKey(key string) (array [512]C.char) {

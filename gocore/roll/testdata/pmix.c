@@ -16,7 +16,7 @@ int PMIx_Initialized(void) { return users > 0; }
 int PMIx_Init(void *proc, void *info, size_t count) {
   memset(proc, 0, 260);
   users++;
-  return count ? BAD_PARAM : 0;
+  return count && strcmp(info, "pmix.srvr.uri") != 0 ? BAD_PARAM : 0;
 }
 
 int PMIx_Finalize(void *info, size_t count) { return users-- > 0 ? 0 : NO_INIT; }
