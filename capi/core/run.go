@@ -5,6 +5,8 @@ import "C"
 
 import (
 	"math"
+	"slices"
+	"sync"
 	"unsafe"
 
 	"dfccl/gocore/arena"
@@ -14,6 +16,11 @@ import (
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
 )
+
+// fewOps spares a short batch its allocation.
+type fewOps [8]comm.Op
+
+var spareOps = sync.Pool{New: func() any { return new(fewOps) }}
 
 //export dfccl_core_run
 func dfccl_core_run(first *C.dfccl_op, count C.size_t, message *C.char) (result C.int) {
@@ -35,7 +42,12 @@ func dfccl_core_run(first *C.dfccl_op, count C.size_t, message *C.char) (result 
 		}
 		return status(runBatch(given, []comm.Op{op}), message)
 	}
-	ops := make([]comm.Op, count)
+	few := spareOps.Get().(*fewOps)
+	ops := slices.Grow(few[:0], len(given))[:count]
+	defer func() {
+		clear(few[:min(len(given), len(few))])
+		spareOps.Put(few)
+	}()
 	for i := range given {
 		if err := translate(&given[i], &ops[i]); err != nil {
 			return status(err, message)

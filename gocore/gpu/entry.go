@@ -1,10 +1,13 @@
 package gpu
 
 import (
+	"unsafe"
+
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/match"
 	"dfccl/gocore/share"
+	"dfccl/gocore/shm"
 	"dfccl/gocore/task"
 	"dfccl/gocore/timeline"
 )
@@ -31,6 +34,13 @@ type entry struct {
 	parked       bool // A stream makes attempts at it, so a daemon is only the fallback.
 	at           int  // In Engine.pending.
 	record       uint16
+}
+
+// warm takes a spare entry's cache lines back from the watcher, while the caller is busy launching.
+func (en *entry) warm() {
+	for at := uintptr(0); at < unsafe.Sizeof(*en); at += 64 {
+		shm.Claim(unsafe.Add(unsafe.Pointer(en), at))
+	}
 }
 
 func (en *entry) place() *match.Place { return en.team.table.Place(en.Slot.Index, int(en.Route.Seat)) }

@@ -113,7 +113,9 @@ func (t *Team) reserve(op *task.Task, blocking bool, batch *leader) (_ *entry, s
 		e.spare = append(e.spare, e.records[len(e.records)-1])
 	}
 	en := e.spare[len(e.spare)-1]
-	e.spare = e.spare[:len(e.spare)-1]
+	if e.spare = e.spare[:len(e.spare)-1]; len(e.spare) > 0 {
+		e.spare[len(e.spare)-1].warm()
+	}
 	en.Task, en.team, en.streams.On = *op, t, e.Identify(op.Stream)
 	t.follow(en)
 	spins = blocking && t.attempts(en) == 0 && en.after == nil && !en.firstInGraph && t.admit(en, en.streams.On)

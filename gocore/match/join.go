@@ -45,7 +45,8 @@ type entry struct {
 	// balance cancels to zero if each pair agrees on its counts in an uneven all-to-all.
 	balance uint64
 	named   atomic.Uint64 // The tag, once the rest describes its operation.
-	_       [48]byte
+	last    uint16        // The bucket's: the end of its chain, or 0 if that is not known.
+	_       [46]byte
 }
 
 // Slot is where an operation lives in the table and in the arenas.
@@ -128,6 +129,7 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 		shm.Publish32(&e.seats, uint32(route.Seats))
 		shm.Publish(&e.named, e.claim.Load()>>1)
 		*link = uint16(index + 1)
+		bucket.last = *link
 	}
 
 	index := uint32(*link - 1)
@@ -154,7 +156,9 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 		if c.Kind == plan.AllToAllV && e.balance != 0 {
 			return Slot{}, t.Fail(t.splitsDiffer(c, slot))
 		}
-		*link = e.next
+		if *link = e.next; e.next == 0 {
+			bucket.last = 0
+		}
 		shm.Publish(&e.claim, claim&^1)
 	}
 	return slot, nil
@@ -176,6 +180,12 @@ func pairName(from, to uint8, tag int64) name {
 
 // find returns the link to the oldest operation of a name that lacks a seat, or else the chain's end.
 func (t *Table) find(bucket *entry, n name, seat uint64) *uint16 {
+	// A seat joins those of one name in order, so a rank that runs far ahead need not walk the chain.
+	if bucket.last != 0 {
+		if e := &t.slots[bucket.last-1]; e.name == n && e.joined.Load()&seat != 0 {
+			return &e.next
+		}
+	}
 	link := &bucket.first
 	for *link != 0 {
 		e := &t.slots[*link-1]
