@@ -21,11 +21,16 @@ MARKERS = [
 def pytest_addoption(parser):
     parser.addoption("--mps", action="store_true", help="run the GPU tests under a private MPS")
 
+    parser.addoption("--hosts", default="", help="a letter for each rank's host, such as abab")
+    parser.addoption(
+        "--netns", default="", help="with --hosts: the start of their namespaces' names"
+    )
+
 
 def pytest_configure(config):
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
-    config.stash[POOL] = pool = Pool(config.getoption("--mps"))
+    config.stash[POOL] = pool = Pool(*map(config.getoption, ("--mps", "--hosts", "--netns")))
     config.stash[REPORTS] = []
     config.add_cleanup(pool.close)
 

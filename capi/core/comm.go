@@ -32,6 +32,11 @@ func dfccl_core_comm_init(given *C.dfccl_config, handle *C.dfccl_comm, message *
 		if given.census != nil {
 			config.Census = censusBy(given.census)
 		}
+		if given.bulletin != nil {
+			bulletin := &bulletin{callback: given.bulletin, user: *(*C.uintptr_t)(unsafe.Pointer(&given.bulletin_user))}
+			defer bulletin.close()
+			config.Bulletin = bulletin.call
+		}
 		if interrupted := given.interrupted; interrupted != nil {
 			config.Interrupt = func() bool { return C.ask(interrupted) != 0 }
 		}

@@ -46,8 +46,10 @@ func dfccl_core_comm_shrink(handle C.dfccl_comm, child *C.dfccl_comm, out *C.dfc
 		if err := checkSize("dfccl_recovery", out.struct_size, unsafe.Sizeof(*out)); err != nil {
 			return err
 		}
-		defer comms.remove(uint64(handle))
 		made, recovery, err := c.Shrink()
+		if c.Closed() {
+			comms.remove(uint64(handle))
+		}
 		if err != nil {
 			return err
 		}

@@ -119,13 +119,15 @@ typedef struct dfccl_census {
   int32_t interrupted;
 } dfccl_census;
 
+#define DFCCL_NOTE_BYTES 1024
+
 typedef struct dfccl_config {
   size_t struct_size;
   int32_t rank;
   int32_t size;
   int32_t device; /* A CUDA ordinal, or DFCCL_DEVICE_*. */
-  /* Where the ranks meet: any name that is unique to the job on this host, or the
-   * absolute path of a directory that they share. NULL: from the environment. */
+  /* Where the ranks meet: any name that is unique to the job on this host, the absolute path of a
+   * directory that they share, or tcp://HOST:PORT on rank 0's host. NULL: from the environment. */
   const char *rendezvous;
   double timeout_seconds; /* For start-up and for each operation. 0: the default. */
   /* Polled on a blocked thread about every 50 ms. Non-zero ends its call with
@@ -142,6 +144,13 @@ typedef struct dfccl_config {
    * thread, about five times a second during a stall, and may block. */
   int32_t single_threaded;
   void (*census)(dfccl_census *census);
+  /* For ranks that may be on several hosts, and that have a way of their own to pass a short text
+   * from rank 0 to the rest, such as a key-value store. It is called on a library thread during
+   * start-up. If note is not empty, store it under key. Otherwise copy into note, which has room
+   * for DFCCL_NOTE_BYTES, what was last stored there, if anything. Non-zero fails start-up. The
+   * keys must not be shared with another communicator. May be NULL. */
+  int (*bulletin)(void *user, const char *key, char *note);
+  void *bulletin_user;
 } dfccl_config;
 
 #define DFCCL_CONFIG_INIT \
@@ -154,6 +163,8 @@ typedef struct dfccl_config {
    NULL,                  \
    0,                     \
    0,                     \
+   NULL,                  \
+   NULL,                  \
    NULL}
 
 typedef struct dfccl_info {
@@ -207,7 +218,8 @@ typedef struct dfccl_recovery {
 
 /* Aborts and closes comm, and forms child of the ranks that also call this. It waits for none that
  * has died or closed, and for any other until the timeout. The outputs of the operations that did
- * not finish are undefined. recovery may be NULL. */
+ * not finish are undefined. recovery may be NULL. A communicator that spans hosts gets
+ * DFCCL_LIMIT, and stays open. */
 dfccl_status dfccl_comm_shrink(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery);
 
 /* ---- Operations ---- */

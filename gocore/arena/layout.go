@@ -59,9 +59,9 @@ type Layout struct {
 	// Spoiled and Latest are offsets in Counters, of the words that abi.Op describes.
 	Spoiled, Latest uint32
 
-	rowBytes         uint32
-	collective, tiny Route
-	sends, recvs     []Route
+	rowBytes                uint32
+	collective, tiny, alone Route
+	sends, recvs            []Route
 }
 
 // New lays out an arena. Rooms are rounded to whole rows, and grown to the least that plans need.
@@ -127,6 +127,7 @@ func New(m plan.Machine, rank, size int) *Layout {
 		l.sends = append(l.sends, route(plan.Sender, rank, peer))
 		l.recvs = append(l.recvs, route(plan.Receiver, peer, rank))
 	}
+	l.alone = Route{Seats: 1, Leader: 1, Paired: 1, Ranks: [2]uint8{uint8(rank), uint8(rank)}, Freed: pair.Freed}
 	l.Bytes = align(l.Bytes, 1<<16)
 	return l
 }
@@ -145,6 +146,9 @@ func (l *Layout) Route(kind plan.Kind, peer int) *Route {
 
 // Tiny returns the route of a collective whose plan is Tiny.
 func (l *Layout) Tiny() *Route { return &l.tiny }
+
+// Alone returns the route of an operation that has no other seat, no credit and no turn.
+func (l *Layout) Alone() *Route { return &l.alone }
 
 // Row returns the offset of a slot's row.
 func (l *Layout) Row(slot uint32) uint32 { return slot * l.rowBytes }

@@ -19,7 +19,7 @@ import (
 
 const (
 	// name changes with the layout.
-	name = "dfccl-board-1"
+	name = "dfccl-board-2"
 	// MaxReport bounds a report's JSON.
 	MaxReport = 16 << 20
 	// Silence is how long a process may miss its heartbeat before it counts as not responding.

@@ -27,7 +27,7 @@ type Signature struct {
 	Type      elem.Type
 	Reduction elem.Op
 	Memory    Memory
-	Root      uint8
+	Root      uint16
 	Captured  bool
 }
 
@@ -81,6 +81,8 @@ type Call struct {
 	Capture                   uint64 // Which graph, if Captured.
 	// InOrder makes the operation start only after the last such one has ended.
 	InOrder bool
+	// Part, unless it is zero, is the name of a step of an operation that spans hosts.
+	Part [2]uint64
 	// MustFind refuses to be the first to submit, with match.ErrNotFound.
 	MustFind bool
 
@@ -110,6 +112,9 @@ func (c *Call) Name(rank int) string {
 func (c *Call) OnlyGives(rank int) bool {
 	return c.Kind != plan.Barrier && c.Output == nil || c.Kind == plan.Broadcast && c.Peer == rank && c.Input == c.Output
 }
+
+// IsPart reports whether the call is the proxy's, and not the program's.
+func (c *Call) IsPart() bool { return c.Part != [2]uint64{} }
 
 // Overlaps reports whether the call works in place. c has been measured.
 func (c *Call) Overlaps() bool {

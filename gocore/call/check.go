@@ -56,7 +56,7 @@ func (c *Call) checkChoices(size int) error {
 	case len(c.Key) > MaxKey:
 		return c.Refuse(fault.Limit, "the key has %d bytes, and the limit is %d", len(c.Key), MaxKey)
 	case c.Kind.Rooted():
-		c.Root = uint8(c.Peer)
+		c.Root = uint16(c.Peer)
 	}
 	return nil
 }

@@ -8,12 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"dfccl/gocore/arena"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/host"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/proxy"
 	"dfccl/gocore/share"
 
 	"dfccl/gocore/task"
@@ -25,8 +25,9 @@ type Comm struct {
 	library *plan.Library
 	table   *match.Table
 	host    *host.Team
-	gpu     *gpu.Team // Nil if the communicator serves host memory only.
-	peers   []*peer   // By rank.
+	gpu     *gpu.Team   // Nil if the communicator serves host memory only.
+	proxy   *proxy.Team // Nil on one host.
+	peers   []*peer     // By place in the table.
 
 	// holders keeps the shared memory mapped. It never rises from 0.
 	holders   atomic.Int32
@@ -39,7 +40,8 @@ type Comm struct {
 	passed    passed
 
 	// These are under the process's lock.
-	dead, left task.Ranks
+	dead, left task.Ranks // By place in the table.
+	abroad     abroad
 	noticed    bool // Its failure.
 }
 
@@ -73,6 +75,9 @@ func (c *Comm) free() {
 
 // Size returns the number of ranks.
 func (c *Comm) Size() int { return c.place.Size }
+
+// Closed reports whether Close has been called.
+func (c *Comm) Closed() bool { return c.closed.Load() }
 
 // Info is a dfccl_info.
 type Info struct {
@@ -155,8 +160,15 @@ func (c *Comm) abort(cause error) bool {
 	if c.gpu != nil {
 		c.gpu.Abort(cause)
 	}
-	c.host.Stop(c.table.Fail(cause))
+	c.stop(c.table.Fail(cause))
 	return true
+}
+
+// stop ends the operations on host memory.
+func (c *Comm) stop(cause error) {
+	if c.host.Stop(cause); c.proxy != nil {
+		c.proxy.Stop(cause)
+	}
 }
 
 // Close finishes what is sure to finish or has a stream behind it, and fails the rest.
@@ -168,7 +180,7 @@ func (c *Comm) Close() error {
 	err := c.drain()
 	if err != nil {
 		c.abort(fault.New(fault.Interrupted, "%s was interrupted while closing the communicator%s",
-			c.table.Who(c.place.Rank), c.process.prelude()))
+			c.table.Call(c.place.Rank), c.process.prelude()))
 	}
 	cause := c.table.Failure()
 	if cause == nil {
@@ -176,11 +188,11 @@ func (c *Comm) Close() error {
 	} else if err == nil && fault.CodeOf(cause) == fault.Mismatch && !c.told.Load() {
 		err = cause // This is the next call after a buffered send.
 	}
-	c.host.Stop(cause)
+	c.stop(cause)
 	c.host.Join()
 	c.wildcards.join()
 	if c.gpu != nil {
-		if lost := c.gpu.Close(cause); err == nil && !c.raised.Load() {
+		if lost := c.gpu.Close(cause, c.proxy == nil); err == nil && !c.raised.Load() {
 			err = lost
 		}
 	}
@@ -198,26 +210,34 @@ func (c *Comm) Close() error {
 }
 
 func (c *Comm) cancelled() error {
-	return fault.New(fault.Closed, "the operation was cancelled, because %s closed the communicator", c.table.Who(c.place.Rank))
+	return fault.New(fault.Closed, "the operation was cancelled, because %s closed the communicator", c.table.Call(c.place.Rank))
 }
 
 // leave tells the peers that this rank will do no more, and ends the monitor's hold.
 func (c *Comm) leave() {
+	if c.proxy != nil && c.hold() {
+		c.proxy.Close(c.release)
+	}
 	c.process.settleFailures()
 	c.process.remove(c)
 	c.table.Leave()
 	c.release()
 }
 
-// hopeless returns the ranks that have not submitted an operation and never will.
-func (c *Comm) hopeless(slot match.Slot, route *arena.Route) task.Ranks {
-	var closing task.Ranks
-	for rank := range c.place.Size {
-		if !c.table.MaySubmit(rank) {
-			closing |= 1 << rank
-		}
+// hopeless returns a rank on this host that has not submitted an operation, and has said that it never will.
+func (op *standing) hopeless() (rank int, found bool) {
+	closing := slices.DeleteFunc(slices.Clone(op.Unsubmitted), func(rank int) bool {
+		seat, here := op.comm.seatOf(rank)
+		return !here || op.comm.table.MaySubmit(seat)
+	})
+	if len(closing) == 0 || op.errand != nil && !op.Overdue {
+		return 0, false
 	}
-	return closing & task.Look(c.table, slot, route).Unsubmitted
+	// It may have submitted just before it began to close.
+	if op.look(); !slices.Contains(op.Unsubmitted, closing[0]) {
+		return 0, false
+	}
+	return closing[0], true
 }
 
 // drain ends at the latest when the monitor times an operation out.
@@ -228,11 +248,19 @@ func (c *Comm) drain() error {
 	began := time.Now()
 	for pause := 50 * time.Microsecond; c.table.Failure() == nil; pause = min(2*pause, 5*time.Millisecond) {
 		// Programs written for MPI or NCCL expect a late peer to get what was submitted for it.
+		var ops []*standing
 		due, hopeful := false, time.Since(began) < doubtfulWait
-		c.each(func(op *task.Task, streams task.Streams) {
-			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && c.hopeless(op.Slot, op.Route) == 0
-			due = due || streams.Awaited || owed || task.Look(c.table, op.Slot, op.Route).Unsubmitted == 0
+		c.process.mu.Lock()
+		c.each(func(t *task.Task, streams task.Streams) {
+			ops = append(ops, c.standingOf(t, streams))
 		})
+		for _, op := range ops {
+			op.look()
+			_, hopeless := op.hopeless()
+			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && !hopeless
+			due = due || op.streams.Awaited || owed || len(op.Unsubmitted) == 0
+		}
+		c.process.mu.Unlock()
 		if !due {
 			break
 		}

@@ -25,17 +25,25 @@ func (c *Comm) findDepartures() bool {
 	changed := dead != c.dead || left != c.left
 	c.dead, c.left = dead, left
 	c.table.Dead.Store(uint64(dead))
-	c.wildcards.alone.Store(c.place.Size > 1 && (dead|left).Count() == c.place.Size-1)
+	alone := c.place.Size > 1
+	for rank := 0; rank < c.place.Size && alone; rank++ {
+		alone = rank == c.place.Rank || c.fate(rank) != ""
+	}
+	c.wildcards.alone.Store(alone)
 	return changed
 }
 
+const fateLeft = "closed the communicator"
+
 // fate says what became of a rank that will do no more.
 func (c *Comm) fate(rank int) string {
-	switch {
-	case c.dead.Has(rank):
+	switch seat, here := c.seatOf(rank); {
+	case !here:
+		return c.fateAbroad(rank)
+	case c.dead.Has(seat):
 		return "died or exited"
-	case c.left.Has(rank):
-		return "closed the communicator"
+	case c.left.Has(seat):
+		return fateLeft
 	}
 	return ""
 }
@@ -44,7 +52,7 @@ func (c *Comm) fate(rank int) string {
 func (p *Process) diagnose(v *view) {
 	for _, op := range v.ops {
 		if op.wildcard == nil && op.comm.table.Failure() == nil {
-			if err := op.departure(); err != nil {
+			if err := cmp.Or(op.Mismatch, op.departure()); err != nil {
 				_ = op.comm.table.Fail(err)
 			}
 		}
@@ -62,11 +70,11 @@ func (p *Process) diagnose(v *view) {
 	}
 	for _, op := range v.ops {
 		switch table := op.comm.table; {
-		case table.Failure() != nil || op.Unfinished() == 0:
+		case table.Failure() != nil || op.ended():
 		case v.now.Sub(op.since) >= table.Timeout:
 			_ = table.Fail(fault.New(fault.Timeout, "%s timed out after %v in %s%s",
 				table.Who(table.Rank), table.Timeout, v.explain(op), op.excuse()))
-		case op.streams.Awaited && op.missing() != 0 && p.census.ignoresInterrupt():
+		case op.streams.Awaited && len(op.missing()) > 0 && p.census.ignoresInterrupt():
 			_ = table.Fail(fault.New(fault.Interrupted, "%s was interrupted while a stream waited in %s", table.Who(table.Rank), v.explain(op)))
 		}
 	}
@@ -74,30 +82,36 @@ func (p *Process) diagnose(v *view) {
 
 // departure returns the failure of an operation that needs a rank that has gone.
 func (op *standing) departure() error {
-	c := op.comm
+	c, rank, fate := op.comm, 0, ""
+	if !op.Overdue {
+		return nil
+	}
 	// A rank that closed may have done so because of one that died.
-	gone := cmp.Or(op.Unfinished()&c.dead, op.Unfinished()&c.left)
-	if gone == 0 && op.waitedFor() {
-		gone = c.hopeless(op.id.slot, op.route)
-	}
-	for rank := range gone.All() {
-		text := fmt.Sprintf("%s %s before it finished %s, which %s waits for",
-			c.table.Who(rank), cmp.Or(c.fate(rank), "closed the communicator"), op, c.table.Who(c.place.Rank))
-		if failure := c.peers[rank].board.Report().Failure; failure != "" {
-			text += earlier + failure
+	for _, other := range op.unfinished() {
+		if theirs := c.fate(other); theirs != "" && (fate == "" || fate == fateLeft && theirs != fateLeft) {
+			rank, fate = other, theirs
 		}
-		return fault.New(fault.Peer, "%s", text)
 	}
-	return nil
+	if fate == "" {
+		var found bool
+		if rank, found = op.hopeless(); !found || !op.waitedFor() {
+			return nil
+		}
+	}
+	text := fmt.Sprintf("%s %s before it finished %s, which %s waits for", c.table.Call(rank), cmp.Or(fate, fateLeft), op, c.table.Call(c.place.Rank))
+	if failure := c.witness(rank).Report().Failure; failure != "" {
+		text += earlier + failure
+	}
+	return fault.New(fault.Peer, "%s", text)
 }
 
 // excuse passes on the failure of a rank that has not come. If that was the timeout of a
 // cycle, nothing else is left of the cycle.
 func (op *standing) excuse() string {
-	for rank := range op.missing().All() {
-		if known := op.comm.peers[rank]; op.wildcard == nil && known.id != op.comm.process.id {
-			if failure := known.board.Report().Failure; failure != "" {
-				return fmt.Sprintf("\nThe wait was for %s.%s%s", op.comm.table.Who(rank), earlier, failure)
+	for _, rank := range op.missing() {
+		if c := op.comm; op.wildcard == nil && c.processOf(rank) != c.process.id {
+			if failure := c.witness(rank).Report().Failure; failure != "" {
+				return fmt.Sprintf("\nThe wait was for %s.%s%s", c.table.Call(rank), earlier, failure)
 			}
 		}
 	}
@@ -110,15 +124,15 @@ func (v *view) explain(op *standing) string {
 		return op.String() + ": no rank has sent"
 	}
 	var causes []string
-	for _, stage := range []struct {
-		text  string
-		ranks task.Ranks
-	}{
-		{"not submitted by", op.Unsubmitted}, {"submitted but not yet started by", op.Unready}, {"not finished by", op.Started},
-	} {
-		if stage.ranks != 0 && (stage.ranks != op.Started || op.missing() == 0 || op.comm.silent(op.Started, v.now) != 0) {
-			causes = append(causes, stage.text+" "+op.comm.list(stage.ranks, v.now))
+	blame := func(text string, ranks []int) {
+		if len(ranks) > 0 {
+			causes = append(causes, text+" "+op.comm.list(ranks, v.now))
 		}
+	}
+	blame("not submitted by", op.Unsubmitted)
+	blame("submitted but not yet started by", op.Unready)
+	if len(causes) == 0 || len(op.comm.silent(op.Started, v.now)) > 0 {
+		blame("not finished by", op.Started)
 	}
 	text := fmt.Sprintf("%s: %s", op, strings.Join(causes, "; "))
 	path, cycle := v.graph.Follow(op.node)
@@ -132,23 +146,23 @@ func (v *view) explain(op *standing) string {
 }
 
 // silent returns those of some ranks that are not responding.
-func (c *Comm) silent(ranks task.Ranks, now time.Time) (silent task.Ranks) {
-	for rank := range (ranks &^ c.dead &^ c.left).All() {
-		if c.peers[rank].board.Silent(now) > 0 {
-			silent |= 1 << rank
-		}
-	}
-	return silent
+func (c *Comm) silent(ranks []int, now time.Time) []int {
+	return slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return c.fate(rank) != "" || c.witness(rank).Silent(now) == 0 })
 }
 
-func (c *Comm) list(ranks task.Ranks, now time.Time) string {
+// list names the first of some ranks, and any that are not responding.
+func (c *Comm) list(ranks []int, now time.Time) string {
+	const most = 16
 	var names []string
-	for rank := range ranks.All() {
-		name := c.table.Who(rank)
-		if silent := c.peers[rank].board.Silent(now); silent > 0 {
-			name += fmt.Sprintf(" (not responding for %v)", silent.Round(time.Second))
+	for i, rank := range ranks {
+		if silent := c.witness(rank).Silent(now); silent > 0 {
+			names = append(names, fmt.Sprintf("%s (not responding for %v)", c.table.Call(rank), silent.Round(time.Second)))
+		} else if i < most {
+			names = append(names, c.table.Call(rank))
 		}
-		names = append(names, name)
+	}
+	if len(names) < len(ranks) {
+		names = append(names, fmt.Sprintf("and %d more", len(ranks)-len(names)))
 	}
 	return strings.Join(names, ", ")
 }

@@ -32,13 +32,13 @@ func beside(other *Comm) func(*Config) {
 	}
 }
 
-// roll is the threads of each rank, for its census.
-type roll struct {
+// headcount is the threads of each rank, for its census.
+type headcount struct {
 	mu      sync.Mutex
 	threads map[int][]int
 }
 
-func (r *roll) census(c *Config) {
+func (r *headcount) census(c *Config) {
 	rank := c.Rank
 	c.Census = func() Census {
 		r.mu.Lock()
@@ -48,7 +48,7 @@ func (r *roll) census(c *Config) {
 }
 
 // enrol makes the calling goroutine one of a rank's threads.
-func (r *roll) enrol(rank int) {
+func (r *headcount) enrol(rank int) {
 	runtime.LockOSThread()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -63,7 +63,7 @@ func meet(c *Comm, key string) error { return run(c, sum(key, filled(1, 1))) }
 func TestCertainCycleIsNamedOnEveryRank(t *testing.T) {
 	for _, name := range []string{"single-threaded", "census"} {
 		t.Run(name, func(t *testing.T) {
-			var threads roll
+			var threads headcount
 			tell := singleThreaded
 			if name == "census" {
 				tell = threads.census
@@ -107,7 +107,7 @@ func TestSlowSenderIsNoCycle(t *testing.T) {
 }
 
 func TestFreeThreadMayEndACycle(t *testing.T) {
-	var threads roll
+	var threads headcount
 	comms := open(t, 2, apart, threads.census)
 	together(t, 3, func(thread int) {
 		threads.enrol(thread % 2)
@@ -122,7 +122,7 @@ func TestFreeThreadMayEndACycle(t *testing.T) {
 }
 
 func TestThreadThatACallbackStartsIsCounted(t *testing.T) {
-	var threads roll
+	var threads headcount
 	comms := open(t, 2, apart, threads.census)
 	side, late := open(t, 2, beside(comms[0])), make(chan error, 1)
 	together(t, 3, func(role int) {
@@ -227,7 +227,7 @@ func TestSendThatWillBeBufferedIsNoWait(t *testing.T) {
 		start(t, c, sum("", filled(1, 1)))
 		if rank == 0 {
 			send := task.Task{Call: transfer(plan.Send, 1, 0, filled(1, 1))}
-			succeeds(t, c.prepare(&send))
+			succeeds(t, c.prepare(&send, false))
 			send.InOrder = true
 			succeeds(t, c.run(&send))
 		}

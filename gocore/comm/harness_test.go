@@ -74,6 +74,27 @@ func open(t testing.TB, size int, adjust ...func(*Config)) []*Comm {
 	return comms
 }
 
+// onHosts puts each rank on the host that its letter names. They talk over the loopback interface.
+func onHosts(letters string, settings ...string) func(*Config) {
+	var notes sync.Map
+	return func(config *Config) {
+		env := map[string]string{"DFCCL_TRACE": "off", "NCCL_SOCKET_IFNAME": "lo", "NCCL_HOSTID": letters[config.Rank:][:1]}
+		for _, setting := range settings {
+			name, value, _ := strings.Cut(setting, "=")
+			env[name] = value
+		}
+		config.Getenv, config.Process = func(name string) string { return env[name] }, new(Process)
+		config.Bulletin = func(key, note string) (string, error) {
+			if note != "" {
+				notes.Store(key, note)
+			}
+			pinned, _ := notes.Load(key)
+			note, _ = pinned.(string)
+			return note, nil
+		}
+	}
+}
+
 func closeAll(comms []*Comm) {
 	for _, c := range comms {
 		if c != nil {

@@ -13,6 +13,7 @@ import (
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/launcher"
 	"dfccl/gocore/rendezvous"
+	"dfccl/gocore/roll"
 )
 
 // Values of Config.Device other than an ordinal.
@@ -26,6 +27,7 @@ type Config struct {
 	Rank, Size int // launcher.Unset to read them from the environment.
 	Device     int
 	Rendezvous string
+	Bulletin   roll.Bulletin // May be nil.
 	Timeout    time.Duration // 0 for the environment's.
 	Interrupt  call.Interrupt
 	Getenv     func(string) string
@@ -53,14 +55,14 @@ func Init(config Config) (*Comm, error) {
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "%v", err)
 	}
-	if place.Spread != "" {
-		return nil, fault.New(fault.Invalid, "the job spans several hosts (%s), and dfccl runs on one", place.Spread)
+	if config.Bulletin != nil {
+		place.Desk = launcher.BulletinDesk(config.Bulletin, config.Getenv)
 	}
-	if place.Size > rendezvous.MaxSize {
-		return nil, fault.New(fault.Invalid, "the job has %d ranks, and dfccl takes at most %d", place.Size, rendezvous.MaxSize)
+	if place.Size > MaxRanks {
+		return nil, fault.New(fault.Invalid, "the job has %d ranks, and dfccl takes at most %d", place.Size, MaxRanks)
 	}
 	f := founder{
-		process: cmp.Or(config.Process, &thisProcess), place: place, settings: settings,
+		process: cmp.Or(config.Process, &thisProcess), place: place, settings: settings, getenv: config.Getenv,
 		interrupt: config.Interrupt, census: config.Census, inOrder: config.InOrder, singleThreaded: config.SingleThreaded,
 	}
 	f.name, f.globalRank = f.process.christen(place.Rank)

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
+
 	"os"
 
 	"dfccl/gocore/call"
+	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/host"
 	"dfccl/gocore/launcher"
@@ -20,15 +21,17 @@ import (
 )
 
 // protocol changes with any layout or rule that ranks share.
-const protocol = "5"
+const protocol = "6"
 
 // founder is what a rank brings to the making of a communicator.
 type founder struct {
 	process    *Process
 	place      launcher.Place
-	name       string // "" for match.World. Rank 0's counts.
+	roster     *roster // Nil on one host.
+	name       string  // "" for match.World. Rank 0's counts.
 	globalRank int
 	settings   Settings
+	getenv     func(string) string // For NCCL's settings of the network.
 	interrupt  call.Interrupt
 	census     func() Census
 	engine     *gpu.Engine
@@ -51,7 +54,15 @@ type greeting struct {
 }
 
 func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
-	rank, size := f.place.Rank, f.place.Size
+	if f.place.Desk != nil {
+		if err := f.callRoll(ctx); err != nil {
+			return nil, err
+		}
+	}
+	rank, size := f.neighbourhood()
+	if size > plan.MaxSeats {
+		return nil, fault.New(fault.Invalid, "the job has %d ranks on one host, and dfccl takes at most %d", size, plan.MaxSeats)
+	}
 	meeting, err := rendezvous.Join(ctx, f.place.Address, rank, size, protocol)
 	if err != nil {
 		return nil, err
@@ -80,13 +91,26 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 	for _, g := range greetings {
 		c.table.Global = append(c.table.Global, g.GlobalRank)
 	}
+	if r := c.roster; r != nil {
+		c.table.ID, c.table.Seated, c.table.Global = uint64(r.group), r.atlas.Hosts[r.atlas.Host(c.place.Rank)], nil
+		for _, theirs := range r.cards {
+			c.table.Global = append(c.table.Global, theirs.GlobalRank)
+		}
+	}
 	if options, ok := c.gpuOptions(greetings); ok {
 		options.Sharing = func() share.Options { return c.sharing(greetings, windowsAt) }
 		if c.gpu, err = f.engine.Connect(ctx, meeting, c.table, c.library, options); err != nil {
 			return nil, err
 		}
 	}
-	c.host = host.NewTeam(c.table, layout, region.At(match.Bytes(size)))
+	if arenas := region.At(match.Bytes(size)); c.roster == nil {
+		c.host = host.NewTeam(c.table, layout, arenas)
+	} else {
+		c.host = host.NewSteppedTeam(c.table, layout, arenas)
+		if err := c.startProxy(); err != nil {
+			return nil, err
+		}
+	}
 	for rank, known := range c.peers {
 		c.host.Share(rank, known.heap)
 	}
@@ -155,14 +179,17 @@ func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
 	sharers := map[[16]byte]int{}
 	for rank, g := range greetings {
 		if g.NoGPU != "" {
-			if c.noGPU == "" {
-				c.noGPU = fmt.Sprintf("has no use for its GPU, because rank %d %s", rank, g.NoGPU)
-			}
-			c.engine = nil
+			c.doWithoutGPU(rank, g.NoGPU)
 			return options, false
 		}
 		sharers[g.GPU]++
 		options.ThroughHost = options.ThroughHost || g.ThroughHost
+	}
+	if c.roster != nil {
+		clear(sharers) // Containers that count as hosts may share a GPU.
+		for _, theirs := range c.roster.cards {
+			sharers[theirs.GPU]++
+		}
 	}
 	for _, g := range greetings {
 		options.Lanes = min(options.Lanes, gpu.Lanes(g.SMs, sharers[g.GPU]), cmp.Or(g.Share, plan.MaxLanes))

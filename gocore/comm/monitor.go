@@ -82,7 +82,9 @@ func (p *Process) noticeFailures() {
 			if c.noticed || !failed {
 				continue
 			}
-			c.noticed, p.changed = true, true
+			if c.noticed, p.changed = true, true; c.proxy != nil {
+				c.proxy.Spread()
+			}
 			// The ranks of a cycle hear of it from each other, as it is gone before all have seen it.
 			for _, other := range p.comms {
 				if slices.Contains(failure.Groups, other.table.ID) {
@@ -122,6 +124,7 @@ func (p *Process) settleFailures() {
 	p.noticeFailures()
 	traces := p.traces
 	p.mu.Unlock()
+	p.flush()
 	for _, written := range traces {
 		<-written
 	}

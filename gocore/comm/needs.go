@@ -133,7 +133,7 @@ func (g *gathering) add(op *standing, why cause, until func() []waits.Step) {
 		}
 		at, g.index[why] = len(g.needs), len(g.needs)
 		who := fmt.Sprintf("rank %d", op.comm.table.Global[why.rank])
-		if op.comm.peers[why.rank].board.Silent(time.Now()) > 0 {
+		if op.comm.witness(why.rank).Silent(time.Now()) > 0 {
 			who += " (not responding)"
 		}
 		g.needs = append(g.needs, waits.Need{
@@ -188,15 +188,15 @@ func (v *view) queueNeeds() waits.Graph {
 }
 
 // hear takes in what the ranks that are missing from some operation say, and have heard.
-func (p *Process) hear(v *view) (said map[*peer]*waits.Statement) {
-	said = map[*peer]*waits.Statement{}
+func (p *Process) hear(v *view) (said map[witness]*waits.Statement) {
+	said = map[witness]*waits.Statement{}
 	for _, op := range v.ops {
-		for rank := range op.missing().All() {
-			known := op.comm.peers[rank]
+		for _, rank := range op.missing() {
+			known := op.comm.witness(rank)
 			if said[known] != nil {
 				continue
 			}
-			report := known.board.Report()
+			report := known.Report()
 			said[known] = &report.Own
 			for _, statement := range append([]waits.Statement{report.Own}, report.Heard...) {
 				if statement.Process != p.id && statement.Version > v.heard[statement.Process].Version {
@@ -213,6 +213,11 @@ func (p *Process) hear(v *view) (said map[*peer]*waits.Statement) {
 // statements are read first, and then the table.
 func (p *Process) peerNeeds(v *view) waits.Graph {
 	said := p.hear(v)
+	for _, c := range p.comms {
+		if len(said) > 0 {
+			c.readLedgers()
+		}
+	}
 	var g gathering
 	for _, op := range v.ops {
 		if op.comm.table.Failure() != nil {
@@ -223,17 +228,17 @@ func (p *Process) peerNeeds(v *view) waits.Graph {
 			continue
 		}
 		op.look()
-		for rank := range op.missing().All() {
+		for _, rank := range op.missing() {
 			nothing := func() []waits.Step { return nil }
 			submission := nothing
-			theirs := said[op.comm.peers[rank]]
+			theirs := said[op.comm.witness(rank)]
 			if theirs != nil && theirs.Next != 0 {
 				submission = func() []waits.Step { return []waits.Step{{Node: theirs.Next}} }
 			}
-			switch {
-			case op.Unsubmitted.Has(rank) && op.mayBeTaken(theirs):
+			switch _, unsubmitted := slices.BinarySearch(op.Unsubmitted, rank); {
+			case unsubmitted && op.mayBeTaken(theirs):
 				g.add(op, cause{rank: rank, what: "has yet to take with a receive from any source"}, nothing)
-			case op.Unsubmitted.Has(rank):
+			case unsubmitted:
 				g.add(op, cause{rank: rank, what: "has not submitted", grade: waits.Certain}, submission)
 			case op.Captured:
 				g.add(op, cause{rank: rank, what: "has not replayed"}, submission)
@@ -248,9 +253,11 @@ func (p *Process) peerNeeds(v *view) waits.Graph {
 // refresh rebuilds this process's part of the graph, and posts its report.
 func (p *Process) refresh(now time.Time) *view {
 	v := p.survey(now)
-	if len(v.ops) == 0 && len(p.syncs) == 0 && !p.changed {
+	// A ledger changes with every operation, however short.
+	if len(v.ops) == 0 && len(p.syncs) == 0 && !p.changed && !slices.ContainsFunc(p.comms, func(c *Comm) bool { return c.proxy != nil }) {
 		return v
 	}
+	p.inquire(v)
 	host, next := p.hostNeeds(v), p.statement.Next
 	if blockedBy := fingerprintOf(host); blockedBy != p.blockedBy || next == 0 {
 		p.blockedBy, next = blockedBy, newID()

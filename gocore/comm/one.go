@@ -12,7 +12,7 @@ func RunOne(op *Op) error {
 		return ErrClosed
 	}
 	defer c.release()
-	if err := c.prepare(&op.Task); err != nil {
+	if err := c.prepare(&op.Task, true); err != nil {
 		return c.tell(err)
 	}
 	return c.tell(c.run(&op.Task))

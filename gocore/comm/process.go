@@ -42,6 +42,10 @@ type Process struct {
 	failure    string
 	traces     []<-chan struct{} // Each is closed once its trace is no longer to be waited for.
 
+	opening    sync.Mutex // Covers gateways, by which of a communicator's ranks in this process has each.
+	gateways   map[int]*gateway
+	leftAbroad map[membership]bool // The closed communicators that span hosts.
+
 	syncs     []*syncCall
 	statement waits.Statement
 	blockedBy uint64 // The fingerprint of the needs of statement.Next.
@@ -61,6 +65,21 @@ type peer struct {
 	dead  bool
 }
 
+func (p *Process) start() (err error) {
+	if p.board == nil {
+		p.board, err = board.New()
+		p.id, p.peers, p.leftAbroad = newID(), map[waits.ID]*peer{}, map[membership]bool{}
+	}
+	return err
+}
+
+func (p *Process) identity() (waits.ID, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err := p.start()
+	return p.id, err
+}
+
 // introduce returns what peers need to know of this process. The caller closes the files.
 func (p *Process) introduce() (id waits.ID, files []*os.File, err error) {
 	p.mu.Lock()
@@ -68,11 +87,8 @@ func (p *Process) introduce() (id waits.ID, files []*os.File, err error) {
 	if len(p.comms) >= MaxCommunicators {
 		return 0, nil, fault.New(fault.Limit, "process %d already has %d communicators open, which is the limit", os.Getpid(), MaxCommunicators)
 	}
-	if p.board == nil {
-		if p.board, err = board.New(); err != nil {
-			return 0, nil, err
-		}
-		p.id, p.peers = newID(), map[waits.ID]*peer{}
+	if err := p.start(); err != nil {
+		return 0, nil, err
 	}
 	heapFile, err := heap.File()
 	if err != nil {
@@ -169,7 +185,10 @@ func (p *Process) remove(c *Comm) {
 	defer p.mu.Unlock()
 	p.comms, p.changed = slices.DeleteFunc(p.comms, func(other *Comm) bool { return other == c }), true
 	group := c.describe(nil)
-	group.Closed, group.Members = true, nil
+	group.Closed, group.Members, group.Ledger = true, nil, nil
+	if c.roster != nil {
+		p.leftAbroad[membership{group.ID, group.Rank}] = true
+	}
 	p.closed = append(p.closed[max(0, len(p.closed)-keptClosed+1):], group)
 }
 

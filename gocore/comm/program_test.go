@@ -191,6 +191,45 @@ func total(counts []uint64) (sum int) {
 	return sum
 }
 
+func fold(t elem.Type, op elem.Op, inputs [][]byte, scales []float64) []byte {
+	result := make([]byte, len(inputs[0]))
+	var sources []unsafe.Pointer
+	for _, input := range inputs {
+		sources = append(sources, address(input))
+	}
+	reduce.Fold(t, op, []unsafe.Pointer{address(result)}, sources, len(result), scales)
+	return result
+}
+
+// reduceByHost follows the order and the roundings that the docs promise.
+func reduceByHost(parts []*part, inputs [][]byte) []byte {
+	t, op, _ := elem.Lower(parts[0].call.Type, parts[0].call.Reduction)
+	var scales []float64
+	for _, p := range parts {
+		scales = append(scales, p.call.Scale)
+	}
+	r := parts[0].comm.roster
+	if r == nil || op == elem.Avg && !t.IsFloat() {
+		return fold(t, op, inputs, scales)
+	}
+	var partials [][]byte
+	var weights []float64
+	for _, ranks := range r.atlas.Hosts {
+		var theirs [][]byte
+		var factors []float64
+		for _, rank := range ranks {
+			theirs, factors = append(theirs, inputs[rank]), append(factors, scales[rank])
+		}
+		partials, weights = append(partials, fold(t, op, theirs, factors)), append(weights, float64(len(ranks))/float64(len(parts)))
+	}
+	if op == elem.PremulSum {
+		op = elem.Sum
+	} else if op == elem.Avg && !r.atlas.Even() {
+		op = elem.PremulSum
+	}
+	return fold(t, op, partials, weights)
+}
+
 // reference returns each rank's output. It folds whole buffers at once, with the
 // arithmetic that package reduce tests against a reference of its own.
 func reference(parts []*part, inputs [][]byte) [][]byte {
@@ -199,13 +238,7 @@ func reference(parts []*part, inputs [][]byte) [][]byte {
 	piece := func(buffer []byte, i int) []byte { return buffer[i*int(c.Count)*size:][:int(c.Count)*size] }
 	reduced := make([]byte, len(inputs[0]))
 	if c.Kind.Reduces() && len(reduced) > 0 {
-		var sources []unsafe.Pointer
-		var scales []float64
-		for rank, p := range parts {
-			sources, scales = append(sources, address(inputs[rank])), append(scales, p.call.Scale)
-		}
-		t, op, _ := elem.Lower(c.Type, c.Reduction)
-		reduce.Fold(t, op, []unsafe.Pointer{address(reduced)}, sources, len(reduced), scales)
+		reduced = reduceByHost(parts, inputs)
 	}
 	for rank := range outputs {
 		switch {

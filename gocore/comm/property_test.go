@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"dfccl/gocore/fabric/fabrictest"
 )
 
 var (
@@ -20,17 +22,35 @@ func TestRandomPrograms(t *testing.T) {
 	for _, c := range []struct{ ranks, seeds, operations, largest int }{
 		{1, 4, 40, 1 << 20}, {2, 10, 60, 2 << 20}, {3, 10, 60, 2 << 20}, {8, 4, 60, 4 << 20}, {64, 1, 40, 16 << 20},
 	} {
-		t.Run(fmt.Sprint(c.ranks, " ranks"), func(t *testing.T) {
-			// Programs follow one another on the same communicators, whose state carries over.
-			groups := overlappingGroups(t, open(t, c.ranks))
-			for i := range uint64(c.seeds * *effort) {
-				seed := *firstSeed + i
-				parts := newGenerator(seed<<8|uint64(c.ranks), c.largest).program(groups, c.operations)
-				together(t, c.ranks, func(rank int) {
-					a := actor{t: t, seed: seed, Rand: rand.New(rand.NewPCG(seed, uint64(rank)+1))}
-					a.perform(parts[rank])
-				})
+		t.Run(fmt.Sprint(c.ranks, " ranks"), func(t *testing.T) { runPrograms(t, open(t, c.ranks), c.seeds, c.operations, c.largest) })
+	}
+}
+
+func TestRandomProgramsAcrossHosts(t *testing.T) {
+	for _, hosts := range []string{"ab", "aabb", "aaab", "abcab", "abcdefa"} {
+		t.Run(hosts, func(t *testing.T) { runPrograms(t, open(t, len(hosts), onHosts(hosts)), 4, 60, 6<<20) })
+	}
+	t.Run("through a plugin", func(t *testing.T) {
+		plugin, err := fabrictest.Build(t.TempDir(), fabrictest.Options{})
+		if succeeds(t, err) {
+			world := open(t, 3, onHosts("aab", "NCCL_NET_PLUGIN="+string(plugin)))
+			runPrograms(t, world, 2, 60, 4<<20)
+			if sent := plugin.ByDevice("sent", 2); sent[0]+sent[1] < 1<<20 {
+				t.Errorf("the plugin carried only %v bytes", sent)
 			}
+		}
+	})
+}
+
+// runPrograms runs one after another on the same communicators, whose state carries over.
+func runPrograms(t *testing.T, world []*Comm, seeds, operations, largest int) {
+	groups := overlappingGroups(t, world)
+	for i := range uint64(seeds * *effort) {
+		seed := *firstSeed + i
+		parts := newGenerator(seed<<8|uint64(len(world)), largest).program(groups, operations)
+		together(t, len(world), func(rank int) {
+			a := actor{t: t, seed: seed, Rand: rand.New(rand.NewPCG(seed, uint64(rank)+1))}
+			a.perform(parts[rank])
 		})
 	}
 }

@@ -39,14 +39,17 @@ func (c *Comm) describe(ops []*standing) waits.Group {
 	if err := c.table.Failure(); err != nil {
 		group.Failure = err.Error()
 	}
-	for rank, known := range c.peers {
-		group.Members = append(group.Members, waits.Member{Process: known.id, Rank: c.table.Global[rank], Fate: c.fate(rank)})
+	if c.proxy != nil {
+		group.Ledger = c.proxy.Ledger()
+	}
+	for rank, global := range c.table.Global {
+		group.Members = append(group.Members, waits.Member{Process: c.processOf(rank), Rank: global, Fate: c.fate(rank)})
 	}
 	for _, op := range ops {
 		if len(group.Oldest) < listed || op.thread > 0 {
 			group.Oldest = append(group.Oldest, waits.Operation{
 				Name: op.name(), Arguments: op.Signature.String(), Since: op.since, Thread: op.thread > 0, Stream: op.streams.Awaited,
-				Unsubmitted: slices.Collect(op.Unsubmitted.All()), Unready: slices.Collect(op.Unready.All()),
+				Unsubmitted: op.Unsubmitted, Unready: op.Unready,
 			})
 		}
 	}

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"slices"
 
 	"dfccl/gocore/arena"
@@ -41,7 +42,7 @@ func Run(ops []Op) error {
 			return ErrClosed
 		}
 		held++
-		if err := c.prepare(&ops[i].Task); err != nil {
+		if err := c.prepare(&ops[i].Task, false); err != nil {
 			return c.tell(err)
 		}
 	}
@@ -80,10 +81,11 @@ func giveUp(ops []Op, cause error) error {
 }
 
 func (c *Comm) giveUp(cause error) {
-	c.abort(fault.New(fault.CodeOf(cause), "%s gave up an operation: %v", c.table.Who(c.place.Rank), cause))
+	c.abort(fault.New(fault.CodeOf(cause), "%s gave up an operation: %v", c.table.Call(c.place.Rank), cause))
 }
 
-func (c *Comm) prepare(t *task.Task) error {
+// prepare checks and plans a call. alone says that it blocks, and is in no batch.
+func (c *Comm) prepare(t *task.Task, alone bool) error {
 	if err := t.Check(c.place.Rank, c.place.Size); err != nil {
 		return err
 	}
@@ -112,10 +114,10 @@ func (c *Comm) prepare(t *task.Task) error {
 	if c.place.Size == 1 && t.Input == t.Output && t.Reduction != elem.PremulSum && t.Kind != plan.AllToAllV {
 		t.Count = 0 // It is its own result.
 	}
-	if err := t.Prepare(c.library, c.layout(t.Memory)); err != nil {
-		return err
+	if c.proxy != nil {
+		return cmp.Or(c.proxy.Prepare(t, alone), c.table.Failure())
 	}
-	return c.table.Failure()
+	return cmp.Or(t.Prepare(c.library, c.layout(t.Memory)), c.table.Failure())
 }
 
 func (c *Comm) layout(memory call.Memory) *arena.Layout {
@@ -129,7 +131,12 @@ func (c *Comm) layout(memory call.Memory) *arena.Layout {
 func (c *Comm) run(t *task.Task) error {
 	switch {
 	case t.Memory == call.Host:
-		err := c.host.Run(t, c.interrupt)
+		var err error
+		if c.proxy != nil {
+			err = c.proxy.Run(t, c.interrupt)
+		} else {
+			err = c.host.Run(t, c.interrupt)
+		}
 		if fault.CodeOf(err) == fault.Interrupted {
 			c.giveUp(err)
 		}
@@ -154,6 +161,13 @@ func (c *Comm) run(t *task.Task) error {
 func (c *Comm) submit(t *task.Task) (*Work, error) {
 	if t.Peer == call.AnySource {
 		return c.receiveFromAny(t)
+	}
+	if t.Memory == call.Host && c.proxy != nil {
+		job, err := c.proxy.Submit(t)
+		if err != nil {
+			return nil, err
+		}
+		return &Work{outcome: &job.Work, comm: c, peer: t.Peer, errand: job}, nil
 	}
 	if t.Memory == call.Host {
 		job, err := c.host.Submit(t)

@@ -7,7 +7,7 @@ import (
 // sharing describes the communicator to the package that maps the ranks' buffers.
 func (c *Comm) sharing(greetings []greeting, offset uint64) share.Options {
 	o := share.Options{
-		Rank: c.place.Rank, Size: c.place.Size, Region: c.table.Region, Offset: offset,
+		Rank: c.table.Rank, Size: c.table.Size, Region: c.table.Region, Offset: offset,
 		Limit: uint64(c.settings.ShareLimit), Peers: readers{c.process, c.peers},
 	}
 	mine := greetings[o.Rank]

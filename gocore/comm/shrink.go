@@ -35,6 +35,9 @@ func (c *Comm) Shrink() (*Comm, Recovery, error) {
 		return nil, Recovery{}, ErrClosed
 	}
 	defer c.release()
+	if c.roster != nil {
+		return nil, Recovery{}, fault.New(fault.Limit, "a communicator that spans hosts cannot shrink; close it, and open one of the survivors")
+	}
 	if c.shrinking.Swap(true) {
 		return nil, Recovery{}, ErrClosed
 	}
@@ -63,7 +66,7 @@ func (c *Comm) Shrink() (*Comm, Recovery, error) {
 // givingUp returns the failure for what this rank did to the communicator. It passes on an earlier
 // failure of any of the process's groups, which peers would otherwise never hear of.
 func (c *Comm) givingUp(did string) error {
-	return fault.New(fault.Closed, "%s %s the communicator%s", c.table.Who(c.place.Rank), did, c.process.prelude())
+	return fault.New(fault.Closed, "%s %s the communicator%s", c.table.Call(c.place.Rank), did, c.process.prelude())
 }
 
 type round struct {

@@ -10,6 +10,7 @@ import (
 	"dfccl/gocore/call"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/waits"
 )
 
 // splitKey cannot be a user's, whose keys are C strings.
@@ -39,6 +40,13 @@ func (c *Comm) Split(color, order int32) (*Comm, error) {
 	child.place.Size = len(wishes)
 	child.place.Rank = slices.IndexFunc(wishes, func(w wish) bool { return w.rank == int64(c.place.Rank) })
 	child.place.Address.Name = fmt.Sprintf("split %x", wishes[0].nonce)
+	if r := c.roster; r != nil {
+		cards := make([]card, len(wishes))
+		for rank, w := range wishes {
+			cards[rank] = r.cards[w.rank]
+		}
+		child.seat(waits.ID(wishes[0].nonce), cards, r.gateway)
+	}
 	child.name = fmt.Sprintf("%.200s/%d.%d", c.table.Name(), number, color)
 	return child.found(context.Background())
 }

@@ -12,6 +12,7 @@ import (
 	"dfccl/gocore/call"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/proxy"
 	"dfccl/gocore/task"
 	"dfccl/gocore/waits"
 )
@@ -19,21 +20,27 @@ import (
 // standing is how one pending operation stood when the monitor looked.
 type standing struct {
 	call.Call
-	task.Progress
-	comm     *Comm
-	node     waits.ID // The same on every rank.
-	end      waits.ID // What this rank's waits for it lead to. That is node, unless it may end without its peers.
-	id       identity
-	route    *arena.Route
-	streams  task.Streams
-	thread   int       // task.Task.Blocked.
-	since    time.Time // Its submission, or the first look that found it.
-	wildcard *wildcard // If it is a receive that has no source yet.
+	proxy.Standing
+	comm      *Comm
+	node      waits.ID // The same on every rank.
+	end       waits.ID // What this rank's waits for it lead to. That is node, unless it may end without its peers.
+	id        identity
+	route     *arena.Route
+	errand    task.Errand
+	mayBuffer bool
+	streams   task.Streams
+	thread    int       // task.Task.Blocked.
+	since     time.Time // Its submission, or the first look that found it.
+	wildcard  *wildcard // If it is a receive that has no source yet.
 }
 
 // each visits the pending tasks of both executors.
 func (c *Comm) each(visit func(*task.Task, task.Streams)) {
-	c.host.Each(func(op *task.Task) { visit(op, task.Streams{}) })
+	onHost := c.host.Each
+	if c.proxy != nil {
+		onHost = c.proxy.Each
+	}
+	onHost(func(op *task.Task) { visit(op, task.Streams{}) })
 	if c.gpu != nil {
 		c.gpu.Each(visit)
 	}
@@ -43,20 +50,30 @@ func (c *Comm) each(visit func(*task.Task, task.Streams)) {
 // due says that the callback of one that is left out has yet to start.
 func (c *Comm) survey(now time.Time) (ops []*standing, due bool) {
 	ops = c.wildcards.survey(c) // First, since they move on to the executors.
+	var found []*standing
 	c.each(func(op *task.Task, streams task.Streams) {
 		if op.Seen.IsZero() {
 			since, _ := op.Entry.Since()
 			op.Seen = cmp.Or(since, now)
 		}
-		if progress := task.Look(c.table, op.Slot, op.Route); progress.Unfinished() != 0 {
-			ops = append(ops, &standing{
-				Call: op.Call, Progress: progress, comm: c, node: c.nodeOf(op.Slot), id: identify(op),
-				end: c.endOf(op), route: op.Route, streams: streams, thread: op.Blocked, since: op.Seen,
-			})
-		} else if op.Blocked == task.Unseen {
-			due = true
-		}
+		found = append(found, c.standingOf(op, streams))
 	})
+	if len(found) > 0 {
+		c.readLedgers()
+	}
+	for _, op := range found {
+		if op.look(); op.ended() {
+			due = due || op.thread == task.Unseen
+			continue
+		}
+		if op.node = c.nodeOf(op.id.slot); op.errand != nil {
+			op.node = waits.ID(op.Node)
+		}
+		if op.end = op.node; op.mayBuffer || op.MayBuffer {
+			op.end = ^op.node
+		}
+		ops = append(ops, op)
+	}
 	if c.table.Failure() != nil {
 		return nil, due || slices.ContainsFunc(ops, func(op *standing) bool { return op.thread == task.Unseen })
 	}
@@ -64,22 +81,27 @@ func (c *Comm) survey(now time.Time) (ops []*standing, due bool) {
 	return ops, due
 }
 
+// standingOf leaves the progress to look, which must not be called from within each.
+func (c *Comm) standingOf(op *task.Task, streams task.Streams) *standing {
+	return &standing{
+		Call: op.Call, comm: c, id: identify(op), route: op.Route, errand: op.Errand,
+		mayBuffer: op.Errand == nil && c.mayBuffer(op), streams: streams, thread: op.Blocked, since: op.Seen,
+	}
+}
+
 func (c *Comm) nodeOf(slot match.Slot) waits.ID {
 	return waits.ID(fingerprint([]uint64{c.table.ID, uint64(slot.Index), slot.Tag}))
 }
 
-// endOf gives a send a node of its own for as long as it may yet be buffered. On the host it has missed
+// mayBuffer reports whether a send may yet end without its receive. On the host it has missed
 // that chance once it is offered, and on a GPU once it is queued.
-func (c *Comm) endOf(op *task.Task) waits.ID {
-	node, eager, missed := c.nodeOf(op.Slot), op.Plan.Eager.Program, match.Offered
+func (c *Comm) mayBuffer(op *task.Task) bool {
+	eager, missed := op.Plan.Eager.Program, match.Offered
 	if op.Memory == call.Device {
 		missed = match.Queued
 	}
-	if op.Buffered() && eager != nil && eager.Credit != 0 &&
-		c.table.Place(op.Slot.Index, int(op.Route.Seat)).State.Load() != match.State(op.Slot.Tag, missed) {
-		return ^node
-	}
-	return node
+	return op.Buffered() && eager != nil && eager.Credit != 0 &&
+		c.table.Place(op.Slot.Index, int(op.Route.Seat)).State.Load() != match.State(op.Slot.Tag, missed)
 }
 
 func fingerprint(words []uint64) uint64 {
@@ -90,17 +112,29 @@ func fingerprint(words []uint64) uint64 {
 
 // look takes the progress afresh.
 func (op *standing) look() {
-	if op.wildcard == nil {
-		op.Progress = task.Look(op.comm.table, op.id.slot, op.route)
+	switch c := op.comm; {
+	case op.wildcard != nil:
+	case op.errand != nil:
+		op.Standing = c.proxy.Look(op.errand, func(rank int) *waits.Ledger { return c.abroad.ledgers[rank] })
+	default:
+		p := task.Look(c.table, op.id.slot, op.route)
+		op.Standing = proxy.Standing{
+			Unsubmitted: slices.Collect(p.Unsubmitted.All()), Unready: slices.Collect(p.Unready.All()), Started: slices.Collect(p.Started.All()),
+			Matched: p.Unsubmitted == 0, Overdue: true,
+		}
 	}
 }
+
+func (op *standing) unfinished() []int { return slices.Concat(op.Unsubmitted, op.Unready, op.Started) }
+
+func (op *standing) ended() bool { return len(op.Unsubmitted)+len(op.Unready)+len(op.Started) == 0 }
 
 func (op *standing) waitedFor() bool { return op.thread > 0 || op.streams.Awaited }
 
 // missing returns the ranks that have yet to come.
-func (op *standing) missing() task.Ranks { return op.Unsubmitted | op.Unready }
+func (op *standing) missing() []int { return slices.Concat(op.Unsubmitted, op.Unready) }
 
-func (op *standing) unreadyHere() bool { return op.Unready.Has(op.comm.place.Rank) }
+func (op *standing) unreadyHere() bool { return slices.Contains(op.Unready, op.comm.place.Rank) }
 
 func (op *standing) name() string {
 	if op.Kind == plan.Recv && op.Peer == call.AnySource {

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"fmt"
 	"maps"
 
 	"slices"
@@ -27,7 +28,11 @@ type identity struct {
 }
 
 func identify(t *task.Task) identity {
-	return identity{t.Slot, t.Number, t.Route.Seat, t.InOrder, t.Memory == call.Device}
+	id := identity{t.Slot, t.Number, 0, t.InOrder, t.Memory == call.Device}
+	if t.Route != nil {
+		id.seat = t.Route.Seat
+	}
+	return id
 }
 
 type syncOp struct {
@@ -44,22 +49,22 @@ type syncCall struct {
 
 // covers reports whether the call waits for a pending operation. A device sync waits for one that is
 // matched and has a stream behind it.
-func (s *syncCall) covers(c *Comm, id identity, awaited bool, progress task.Progress) bool {
-	return s.ops[syncOp{c, id}] && progress.Unfinished() != 0 && (!awaited || progress.Unsubmitted != 0)
+func (s *syncCall) covers(op *standing) bool {
+	return s.ops[syncOp{op.comm, op.id}] && !op.ended() && (!op.streams.Awaited || !op.Matched)
 }
 
 // needs has one operation stand for all that the same ranks hold up.
 func (s *syncCall) needs(v *view) (needs waits.Graph) {
 	type sort struct {
-		comm     *Comm
-		progress task.Progress
-		awaited  bool
-		alone    bool // It may end without its peers.
+		comm                 *Comm
+		unsubmitted, unready string
+		awaited              bool
+		alone                bool // It may end without its peers.
 	}
 	seen := map[sort]bool{}
 	for _, op := range v.ops {
-		key := sort{op.comm, op.Progress, op.streams.Awaited, op.end != op.node}
-		if op.missing() != 0 && !seen[key] && s.covers(op.comm, op.id, key.awaited, op.Progress) {
+		key := sort{op.comm, fmt.Sprint(op.Unsubmitted), fmt.Sprint(op.Unready), op.streams.Awaited, op.end != op.node}
+		if len(op.missing()) > 0 && !seen[key] && s.covers(op) {
 			seen[key] = true
 			needs = append(needs, waits.Need{
 				Nodes: []waits.ID{s.node}, Until: []waits.Step{op.step("is synchronising with")}, Grade: waits.Certain, Yields: !key.awaited,
@@ -71,12 +76,19 @@ func (s *syncCall) needs(v *view) (needs waits.Graph) {
 
 // look reports whether the call still covers any operation, and whether some rank has yet to come to one.
 func (s *syncCall) look(comms []*Comm) (pending, stalled bool) {
+	var ops []*standing
 	for _, c := range comms {
-		c.gpu.Each(func(op *task.Task, streams task.Streams) {
-			if progress := task.Look(c.table, op.Slot, op.Route); s.covers(c, identify(op), streams.Awaited, progress) {
-				pending, stalled = true, stalled || progress.Unsubmitted|progress.Unready != 0
-			}
-		})
+		c.gpu.Each(func(op *task.Task, streams task.Streams) { ops = append(ops, c.standingOf(op, streams)) })
+	}
+	for _, op := range ops {
+		if op.errand == nil {
+			op.look()
+		} else if op.Standing = op.comm.proxy.Look(op.errand, func(int) *waits.Ledger { return nil }); op.ended() {
+			op.Started, op.Matched = []int{op.comm.place.Rank}, true // Its stand-in has yet to end.
+		}
+		if s.covers(op) {
+			pending, stalled = true, stalled || !op.Matched || len(op.Unready) > 0
+		}
 	}
 	return pending, stalled
 }
@@ -85,7 +97,7 @@ func (s *syncCall) look(comms []*Comm) (pending, stalled bool) {
 func (s *syncCall) stuck(v *view) (ops []syncOp) {
 	behind := v.graph.Where(func(n *waits.Need) bool { return n.Grade >= waits.Likely }).Behind(s.node)
 	for _, op := range v.ops {
-		if !s.covers(op.comm, op.id, op.streams.Awaited, op.Progress) {
+		if !s.covers(op) {
 			continue
 		}
 		if op.streams.Awaited || !behind[op.end] {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"dfccl/gocore/task"
 	"dfccl/gocore/waits"
 )
 
@@ -27,7 +26,7 @@ type stalls struct {
 type groupStall struct {
 	node   waits.ID
 	next   time.Duration
-	frozen task.Ranks
+	frozen []int
 }
 
 // warn returns what to log about the operations that are slow to finish.
@@ -75,11 +74,11 @@ func (p *Process) warnOfStalls(v *view) (news []string) {
 		if stall.node != op.node {
 			stall.node, stall.next = op.node, min(longStall, c.table.Timeout/4)
 		}
-		var frozen task.Ranks
+		var frozen []int
 		if age >= monitorPeriod && op.wildcard == nil {
-			frozen = c.silent(op.Unfinished(), v.now)
+			frozen = c.silent(op.unfinished(), v.now)
 		}
-		if age >= stall.next || frozen&^stall.frozen != 0 {
+		if age >= stall.next || slices.ContainsFunc(frozen, func(rank int) bool { return !slices.Contains(stall.frozen, rank) }) {
 			stall.next = max(stall.next, 2*age)
 			news = append(news, fmt.Sprintf("rank %d has waited %v in group %.80q for %s",
 				c.globalRank, age.Round(monitorPeriod), c.table.Name(), v.explain(op)))

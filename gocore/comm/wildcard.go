@@ -76,6 +76,9 @@ func (all *wildcards) join() {
 }
 
 func (w *wildcard) fail(err error) {
+	if w.task.Errand != nil && w.task.Memory == call.Device {
+		w.task.Errand.Retire()
+	}
 	w.End(err)
 	close(w.settled)
 }
@@ -139,7 +142,9 @@ func (c *Comm) settle(w *wildcard) bool {
 	alone := c.wildcards.alone.Load() // First, since a rank sends before it goes.
 	for i := 0; err == nil && i < c.place.Size; i++ {
 		w.task.Peer = (c.wildcards.next + i) % c.place.Size
-		w.task.Route = c.layout(w.task.Memory).Route(plan.Recv, w.task.Peer)
+		if c.proxy == nil {
+			w.task.Route = c.layout(w.task.Memory).Route(plan.Recv, w.task.Peer)
+		}
 		var bound *Work
 		bound, err = c.submit(&w.task)
 		if errors.Is(err, match.ErrNotFound) {
@@ -154,7 +159,7 @@ func (c *Comm) settle(w *wildcard) bool {
 	}
 	if err == nil && alone {
 		err = c.table.Fail(fault.New(fault.Peer, "%s waits for a send with tag %d from any source, but every other rank has gone",
-			c.table.Who(c.place.Rank), w.task.Tag))
+			c.table.Call(c.place.Rank), w.task.Tag))
 	}
 	if err != nil {
 		w.fail(err)
@@ -170,7 +175,9 @@ func (all *wildcards) survey(c *Comm) (ops []*standing) {
 		if op.thread == 0 && w.HasCallbacks() {
 			op.thread = task.Unseen
 		}
-		op.Unsubmitted = task.Ranks(1)<<c.place.Size - 1
+		for rank := range c.place.Size {
+			op.Unsubmitted = append(op.Unsubmitted, rank)
+		}
 		ops = append(ops, op)
 	}
 	return ops
@@ -201,16 +208,24 @@ func (op *standing) mayBeTaken(receiver *waits.Statement) bool {
 	return found
 }
 
+func (c *Comm) mayHaveSent(rank int, tag int64) bool {
+	if c.proxy != nil {
+		return c.proxy.MayHaveSent(rank, tag, c.abroad.ledgers[rank])
+	}
+	return c.table.MayHaveSent(rank, tag)
+}
+
 // wildcardNeeds finds a receive from any source blocked only if every sender is. Its own
 // rank could be the sender too, which is too rare to make a cycle less than likely.
-func (c *Comm) wildcardNeeds(op *standing, said map[*peer]*waits.Statement) waits.Graph {
+func (c *Comm) wildcardNeeds(op *standing, said map[witness]*waits.Statement) waits.Graph {
 	if !c.wildcards.binding.TryLock() {
 		return nil
 	}
 	defer c.wildcards.binding.Unlock()
 	need := waits.Need{Nodes: []waits.ID{op.node}, Grade: waits.Likely, Group: waits.ID(c.table.ID), Because: "no rank has sent"}
-	for rank, known := range c.peers {
-		if op.wildcard.bound.Load() != nil || op.wildcard.Ended() || said[known].Next == 0 || c.table.MayHaveSent(rank, op.Tag) {
+	for rank := range c.place.Size {
+		known := c.witness(rank)
+		if op.wildcard.bound.Load() != nil || op.wildcard.Ended() || said[known].Next == 0 || c.mayHaveSent(rank, op.Tag) {
 			return nil
 		}
 		if rank != c.place.Rank && c.fate(rank) == "" {
@@ -218,6 +233,6 @@ func (c *Comm) wildcardNeeds(op *standing, said map[*peer]*waits.Statement) wait
 		}
 	}
 	certain := need
-	certain.Grade, certain.Until = waits.Certain, append(slices.Clone(need.Until), waits.Step{Node: said[c.peers[c.place.Rank]].Next})
+	certain.Grade, certain.Until = waits.Certain, append(slices.Clone(need.Until), waits.Step{Node: said[c.witness(c.place.Rank)].Next})
 	return waits.Graph{need, certain}
 }

@@ -7,15 +7,17 @@ import (
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/gpu"
 	"dfccl/gocore/host"
+	"dfccl/gocore/proxy"
 )
 
-// Work is a submitted operation. One of host, gpu and wildcard is set.
+// Work is a submitted operation. One of host, errand, gpu and wildcard is set.
 type Work struct {
 	outcome *call.Work
 	comm    *Comm
 	peer    int
 
 	host     *host.Job
+	errand   *proxy.Job
 	gpu      *gpu.Work
 	id       identity // If gpu.
 	wildcard *wildcard
@@ -70,6 +72,9 @@ func (w *Work) wait(stream uintptr) error {
 		return w.outcome.Err()
 	}
 	defer w.comm.release()
+	if w.errand != nil {
+		return w.comm.proxy.Wait(w.errand, w.comm.interrupt)
+	}
 	return w.comm.host.Wait(w.host, w.comm.interrupt)
 }
 

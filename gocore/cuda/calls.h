@@ -67,6 +67,7 @@ DeviceInfo dfcu_device(CUdevice device);
 bool dfcu_can_access_peer(CUdevice a, CUdevice b);
 bool dfcu_linked(CUdevice a, CUdevice b);
 CurrentInfo dfcu_current(void);
+void dfcu_bind(CUcontext context);
 Result dfcu_primary(CUdevice device);
 
 // stream.c

@@ -37,6 +37,8 @@ CurrentInfo dfcu_current(void) {
   return info;
 }
 
+void dfcu_bind(CUcontext context) { enter(context); }
+
 Result dfcu_primary(CUdevice device) {
   Scope scope = {.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
   CUcontext context = 0;

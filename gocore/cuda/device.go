@@ -72,6 +72,10 @@ func Current() (Context, bool) {
 	return Context{Ordinal: int(info.device), handle: info.context}, info.context != 0
 }
 
+// Bind makes the context current for good, on a thread of the library's that runs other code which
+// needs one. If that fails, so does that code.
+func (c Context) Bind() { C.dfcu_bind(c.handle) }
+
 // On returns the calling thread's context if that is on the device, and otherwise the primary one.
 func On(ordinal int) (Context, error) {
 	if current, ok := Current(); ok && current.Ordinal == ordinal {

@@ -32,6 +32,8 @@ type Error struct {
 	Text string
 	// Groups holds, for a Deadlock, the communicators on the cycle. All of them fail.
 	Groups []uint64
+	// Relayed is set if the failure was found on another host.
+	Relayed bool
 }
 
 func (e *Error) Error() string { return e.Text }

@@ -7,6 +7,7 @@ import (
 	"dfccl/gocore/elem"
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/task"
 )
 
 // describe translates an entry that has its slot for the kernel.
@@ -27,7 +28,9 @@ func (t *Team) describe(en *entry) {
 	} else if en.work != nil {
 		op.Flags |= abi.FlagReport
 		// Many of these can be in flight, so they take the purses in turn.
-		op.Route.FirstCredit = t.nextPurse(en) % (op.Route.Credits / op.Route.Purse) * op.Route.Purse
+		if purse := op.Route.Purse; purse != 0 {
+			op.Route.FirstCredit = t.nextPurse(en) % (op.Route.Credits / purse) * purse
+		}
 	}
 	if op.Wakes = [2]uint64{}; t.timeSliced {
 		op.Wakes = [2]uint64{t.wakeAt(en.Route.Rank(0)), t.wakeAt(en.Route.Rank(min(1, int(en.Route.Seats)-1))) - t.wakeAt(en.Route.Rank(0))}
@@ -47,6 +50,11 @@ func (t *Team) describe(en *entry) {
 	}
 	if t.oneGPU && en.Resident {
 		op.Flags |= abi.FlagOneGPU
+	}
+	if en.Errand != nil {
+		op.Arenas, op.Route.Seats = en.Errand.Rows(), 2
+		op.Home, op.Rows = op.Arenas, [2]uint64{op.Arenas, op.Arenas + task.ErrandRow}
+		op.Abandon = t.inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).AbandonErrands))
 	}
 	if en.Plan.Direct.Program != nil && t.lend(en) {
 		op.First, op.Lanes = t.describePass(&en.Plan.Direct), uint32(en.Plan.Direct.Lanes)

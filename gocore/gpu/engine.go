@@ -104,7 +104,7 @@ func (e *Engine) load() error {
 			return err
 		}
 	}
-	mailbox, at, err := e.pinFresh(uint64(unsafe.Sizeof(abi.Mailbox{})))
+	mailbox, at, err := e.PinFresh(uint64(unsafe.Sizeof(abi.Mailbox{})))
 	if err != nil {
 		return err
 	}
@@ -123,8 +123,8 @@ func (e *Engine) zero(at cuda.Ptr, bytes uint64) error {
 	return e.Context.SyncStream(e.setUp)
 }
 
-// pinFresh returns zeroed host memory that kernels can reach, for the life of the process.
-func (e *Engine) pinFresh(bytes uint64) (unsafe.Pointer, cuda.Ptr, error) {
+// PinFresh returns zeroed host memory that kernels can reach, for the life of the process.
+func (e *Engine) PinFresh(bytes uint64) (unsafe.Pointer, cuda.Ptr, error) {
 	region, err := shm.Map(nil, bytes)
 	if err != nil {
 		return nil, 0, err

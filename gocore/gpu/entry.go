@@ -76,7 +76,9 @@ func (e *Engine) retire(en *entry, err error) {
 	last := e.pending[len(e.pending)-1]
 	e.pending[en.at], last.at = last, en.at
 	e.pending = e.pending[:len(e.pending)-1]
-	en.team.pending--
+	if en.team.pending--; en.IsPart() {
+		en.team.parts--
+	}
 	if last := en.team.lastOf(en); *last == en {
 		*last = nil
 	}
@@ -96,7 +98,10 @@ func (e *Engine) recycle(en *entry) {
 	e.extents.put(en.extents)
 	e.spinners.dismiss(en)
 	en.team, en.work, en.graph, en.extents, en.streams = nil, nil, nil, extentTable{}, task.Streams{}
-	en.parked = false
+	if en.Errand != nil {
+		en.Errand.Retire()
+	}
+	en.parked, en.Errand = false, nil
 	en.returnLoans()
 	lead := en.lead
 	if en.lead = nil; lead != en {

@@ -32,7 +32,7 @@ func (p *extentPool) get(e *Engine) (extentTable, error) {
 	p.mu.Unlock()
 
 	type batch [128][2 * plan.MaxSeats]plan.Extent
-	memory, at, err := e.pinFresh(uint64(unsafe.Sizeof(batch{})))
+	memory, at, err := e.PinFresh(uint64(unsafe.Sizeof(batch{})))
 	if err != nil {
 		return extentTable{}, err
 	}

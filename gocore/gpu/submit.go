@@ -77,6 +77,9 @@ func (t *Team) enter(op *task.Task, w *Work, batch *leader, to *abi.Op) (entered
 	if err != nil {
 		t.engine.mu.Lock()
 		defer t.engine.mu.Unlock()
+		if en.MustFind {
+			en.Errand = nil // It is tried again, with another source.
+		}
 		t.engine.recycle(en)
 		return entered{}, err
 	}
@@ -168,10 +171,12 @@ func (t *Team) publish(en *entry, to *abi.Op) (succession, error) {
 	*to = en.op
 	e.succeed(en)
 	e.pending = append(e.pending, en)
-	t.pending++
+	if t.pending++; en.IsPart() {
+		t.parts++
+	}
 	if en.work != nil {
 		en.work.entry = en
-		if e.waited {
+		if e.waited && !en.IsPart() {
 			e.burst, e.waited = 0, false
 		}
 		if !en.InOrder && en.Stream != call.NoStream {

@@ -36,6 +36,7 @@ type Team struct {
 	// The rest is under the engine's lock.
 	last, lastCaptured *entry
 	pending            int
+	parts              int   // Pending operations that are the proxy's.
 	awaited            int   // Pending operations, other than captured ones, whose result a stream waits for.
 	stopped            error // Set once.
 	// fatal is set if the program may not have heard of stopped, so that no stream may pass a failed operation.
@@ -71,7 +72,7 @@ func (t *Team) Each(visit func(*task.Task, task.Streams)) {
 	defer e.mu.Unlock()
 	e.reap()
 	for _, en := range e.pending {
-		if en.team != t {
+		if en.team != t || en.IsPart() {
 			continue
 		}
 		if en.Blocked == 0 && en.work != nil && en.work.HasCallbacks() {
@@ -108,13 +109,13 @@ func (t *Team) stop(err error, fatal bool) {
 // operation that a stream has waited for.
 //
 // Replays may have been launched that no stream has reached, so a sound team that only
-// graphs still use goes on serving them. Idle tells when that is over.
-func (t *Team) Close(cause error) error {
+// graphs still use goes on serving them, if it can. Idle tells when that is over.
+func (t *Team) Close(cause error, servesGraphs bool) error {
 	e := t.engine
 	e.mu.Lock()
 	e.reap()
 	t.noticeFailure()
-	if t.pending == 0 || t.holdsBuffers() {
+	if t.pending == 0 || t.holdsBuffers() || !servesGraphs {
 		t.stop(cause, t.fatality != nil)
 	}
 	t.letGo()

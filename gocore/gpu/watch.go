@@ -125,6 +125,9 @@ func (en *entry) movable() bool {
 	if phase == match.Held {
 		return en.due()
 	}
+	if en.Errand != nil {
+		return en.Errand.Answered(tag)
+	}
 	for seat := range int(en.Route.Seats) {
 		if !table.Place(en.Slot.Index, seat).Reached(tag, match.Offered) {
 			return false
@@ -203,13 +206,13 @@ func (e *Engine) raiseAlarms(now time.Time) {
 			continue
 		}
 		alarm = 1
-		abandon := &t.table.Member(t.table.Rank).Abandon
+
 		if !t.fatal {
-			abandon.Store(abi.AbandonPlain | abi.AbandonCaptured | t.dead())
+			t.abandon(abi.AbandonPlain | abi.AbandonCaptured)
 			continue
 		}
 		if t.awaited == 0 {
-			abandon.Store(abi.AbandonPlain | t.dead())
+			t.abandon(abi.AbandonPlain)
 		}
 		switch {
 		case t.awaited == 0 && !t.replaying():
@@ -222,6 +225,14 @@ func (e *Engine) raiseAlarms(now time.Time) {
 		}
 	}
 	atomic.StoreUint32(&e.mailbox.Alarm, alarm)
+}
+
+// abandon leaves the stand-ins until last, since their parts use their buffers.
+func (t *Team) abandon(which uint32) {
+	member := t.table.Member(t.table.Rank)
+	if member.Abandon.Store(which | t.dead()); t.parts == 0 {
+		member.AbandonErrands.Store(which)
+	}
 }
 
 func (t *Team) replaying() bool {

@@ -142,3 +142,9 @@ func isLoopback(host string) bool {
 	address, err := netip.ParseAddr(strings.Trim(cmp.Or(host, "::1"), "[]"))
 	return host == "localhost" || err == nil && (address.IsLoopback() || address.IsUnspecified())
 }
+
+// BulletinDesk is for a group whose ranks may be anywhere, whatever the launcher says.
+func BulletinDesk(bulletin roll.Bulletin, getenv func(string) string) roll.Desk {
+	job := roll.Job{Secret: strings.TrimSpace(getenv("DFCCL_SECRET"))}
+	return roll.AtBulletin(job, bulletin)
+}

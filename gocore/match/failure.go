@@ -13,7 +13,8 @@ import (
 func (t *Table) Fail(err error) error {
 	t.failing.Do(func() {
 		me, text := t.Member(t.Rank), err.Error()
-		if cause, ok := errors.AsType[*fault.Error](err); ok && cause.Code == fault.Deadlock {
+		if cause, ok := errors.AsType[*fault.Error](err); ok && (cause.Code == fault.Deadlock || cause.Relayed) {
+			me.relayed = cause.Relayed
 			copy(me.groups[:], cause.Groups)
 		} else if name := t.Name(); name != World {
 			text = fmt.Sprintf("in group %.80q, %s", name, text)
@@ -27,6 +28,12 @@ func (t *Table) Fail(err error) error {
 	return t.Failure()
 }
 
+// Relay is Fail for what a rank on another host has found.
+func (t *Table) Relay(failure fault.Error) {
+	failure.Relayed = true
+	_ = t.Fail(&failure)
+}
+
 // Failure returns the communicator's failure, or nil.
 func (t *Table) Failure() error {
 	if failed := t.head.failed.Load(); failed != 0 {
@@ -38,15 +45,17 @@ func (t *Table) Failure() error {
 func (t *Table) failureOf(rank int) error {
 	m := t.Member(rank)
 	code := m.code
-	if rank != t.Rank && code != fault.Mismatch && code != fault.Timeout && code != fault.Deadlock {
+	if (rank != t.Rank || m.relayed) && code != fault.Mismatch && code != fault.Timeout && code != fault.Deadlock {
 		code = fault.Peer
 	}
 	groups := m.groups[:]
 	if end := slices.Index(groups, 0); end >= 0 {
 		groups = groups[:end]
 	}
-	return &fault.Error{Code: code, Text: string(m.text[:m.length]), Groups: append([]uint64(nil), groups...)}
+	return &fault.Error{Code: code, Text: string(m.text[:m.length]), Groups: append([]uint64(nil), groups...), Relayed: m.relayed}
 }
 
 // FailedHere reports whether the failure that stands is this rank's finding.
-func (t *Table) FailedHere() bool { return t.head.failed.Load() == uint32(t.Rank)+1 }
+func (t *Table) FailedHere() bool {
+	return t.head.failed.Load() == uint32(t.Rank)+1 && !t.Member(t.Rank).relayed
+}

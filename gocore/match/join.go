@@ -27,6 +27,7 @@ const (
 	nameSecond = 1 << 62 // The second slot of a captured operation.
 	namePaired = 1 << 32
 	nameDevice = 1 << 33
+	nameAlone  = 1 << 34
 )
 
 // entry is a slot, and also the hash bucket of the same index. An operation
@@ -66,6 +67,10 @@ var ErrNotFound = errors.New("no peer has submitted the operation")
 func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 	var n name
 	switch {
+	case route.Paired != 0 && route.Seats == 1:
+		n = name{nameAlone, uint64(t.Rank)}
+	case c.IsPart():
+		n = name{Mix(c.Part[0]+uint64(route.Ranks[0])<<8+uint64(route.Ranks[1]))>>2 | nameKeyed, c.Part[1]}
 	case c.Kind.Paired():
 		n = pairName(route.Ranks[0], route.Ranks[1], c.Tag)
 	case c.Key != "":
@@ -75,7 +80,7 @@ func (t *Table) Join(c *call.Call, route *arena.Route) (Slot, error) {
 	// As with NCCL beside gloo, an in-order communicator numbers each memory's collectives
 	// apart, so that one thread can use the host's while another uses the GPU's.
 	ordered, next := n[0] == 0, &t.next[0]
-	if c.InOrder && c.Memory == call.Device {
+	if ordered && c.InOrder && c.Memory == call.Device {
 		n[0], next = nameDevice, &t.next[1]
 	}
 
@@ -144,7 +149,7 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 	}
 	claim, joined := e.claim.Load(), e.joined.Load()|me
 	slot := Slot{Index: index, Second: index, Tag: claim >> 1}
-	if c.Kind == plan.AllToAllV {
+	if c.Kind == plan.AllToAllV && route.Seats > 1 {
 		e.balance += balance(c, t.Rank)
 		t.keepSplits(c, slot)
 	}
@@ -171,7 +176,7 @@ func (n name) home() uint32 {
 	if n[0]&^(nameDevice|nameSecond) == 0 {
 		n[1] = n[1] % homes * apart
 	}
-	return uint32((mix(n[0]) + n[1]) % arena.Slots)
+	return uint32((Mix(n[0]) + n[1]) % arena.Slots)
 }
 
 func pairName(from, to uint8, tag int64) name {
@@ -255,8 +260,8 @@ func (t *Table) Retire(slot Slot, seat int) {
 	t.Place(slot.Index, seat).State.Store(state)
 }
 
-// mix is a bijection that spreads each bit of x over the result, and keeps 0.
-func mix(x uint64) uint64 {
+// Mix is a bijection that spreads each bit of x over the result, and keeps 0.
+func Mix(x uint64) uint64 {
 	for range 3 {
 		x = (x ^ x>>31) * 0x9e3779b97f4a7c15
 	}

@@ -13,6 +13,8 @@ type Names struct {
 	ID uint64 // The same on every rank, and no other communicator's.
 	// Global holds each rank's rank in its job. It may be nil, for a communicator that is the job.
 	Global []int
+	// Seated holds the ranks of this host, which alone share the table. It is nil if those are all.
+	Seated []int
 	name   atomic.Pointer[string]
 }
 
@@ -27,8 +29,19 @@ func (n *Names) Name() string {
 // SetName changes the name on this rank.
 func (n *Names) SetName(name string) { n.name.Store(&name) }
 
-// Who names a rank.
-func (n *Names) Who(rank int) string {
+// RankOf returns the rank that has a place in the table.
+func (n *Names) RankOf(place int) int {
+	if n.Seated != nil {
+		return n.Seated[place]
+	}
+	return place
+}
+
+// Who names the rank that has a place in the table.
+func (n *Names) Who(place int) string { return n.Call(n.RankOf(place)) }
+
+// Call names a rank.
+func (n *Names) Call(rank int) string {
 	if n.Global != nil && n.Global[rank] != rank {
 		return fmt.Sprintf("rank %d (global rank %d)", rank, n.Global[rank])
 	}

@@ -21,7 +21,7 @@ func (s Slot) word() uint64 { return s.Tag<<16 | uint64(s.Index) }
 
 // balance cancels to zero over the ranks if each pair agrees.
 func balance(c *call.Call, rank int) (sum uint64) {
-	term := func(from, to int, count uint64) uint64 { return mix(count<<12 | uint64(from)<<6 | uint64(to)) }
+	term := func(from, to int, count uint64) uint64 { return Mix(count<<12 | uint64(from)<<6 | uint64(to)) }
 	for peer := range c.InputCounts {
 		sum += term(rank, peer, c.InputCounts[peer]) - term(peer, rank, c.OutputCounts[peer])
 	}

@@ -49,8 +49,11 @@ const PlaceStride = arena.Slots * uint64(unsafe.Sizeof(Place{}))
 type Member struct {
 	Bell shm.Bell // Rung after each store into the rank's host arena.
 	// CPU is one more than where the rank last waited for a host operation.
-	CPU atomic.Uint32
-	_   [14]uint32
+	CPU     atomic.Uint32
+	_       [12]uint32
+	relayed bool
+	// AbandonErrands is Abandon for the kernels that stand for operations which span hosts.
+	AbandonErrands atomic.Uint32
 	// Abandon tells the rank's own kernels to give up.
 	Abandon  atomic.Uint32
 	presence atomic.Uint32

@@ -27,31 +27,12 @@ func (a author) sources(own Operand, from func(peer int) Operand) (operands []Op
 	return operands
 }
 
-// transfer says which piece of its input, if any, one seat gives another in an
-// operation that only moves data, and where it lands.
-func (a author) transfer(from, to int) (inPiece, outPiece int, ok bool) {
-	switch a.kind {
-	case AllGather:
-		return 0, from, true
-	case Broadcast:
-		return 0, 0, from == a.root
-	case Gather:
-		return 0, from, to == a.root
-	case Scatter:
-		return to, 0, from == a.root
-	case Send, Recv:
-		return 0, 0, from == Sender && to == Receiver
-	default:
-		return to, from, true
-	}
-}
-
 // transfers returns this seat's copies into and out of the memory that via
 // names, and the seats at their other ends.
 func (a author) transfers(via func(from, to int) Operand) (out, in []Operand, receivers, senders uint64) {
 	for i := range a.seats {
 		peer := (a.seat + i) % a.seats
-		given, landed, gives := a.transfer(a.seat, peer)
+		given, landed, gives := a.kind.Transfer(a.root, a.seat, peer)
 		if peer == a.seat {
 			if gives {
 				in = append(in, input(given), output(landed))
@@ -62,7 +43,7 @@ func (a author) transfers(via func(from, to int) Operand) (out, in []Operand, re
 			out = append(out, input(given), via(a.seat, peer))
 			receivers |= 1 << peer
 		}
-		if _, landed, takes := a.transfer(peer, a.seat); takes {
+		if _, landed, takes := a.kind.Transfer(a.root, peer, a.seat); takes {
 			in = append(in, via(peer, a.seat), output(landed))
 			senders |= 1 << peer
 		}
@@ -227,7 +208,7 @@ func (a author) stagedReduceAtRoot() *Program {
 func (a author) directMove() *Program {
 	p := newProgram(1, 0)
 	_, in, receivers, senders := a.transfers(func(from, to int) Operand {
-		piece, _, _ := a.transfer(from, to)
+		piece, _, _ := a.kind.Transfer(a.root, from, to)
 		return remote(from, piece)
 	})
 	p.copy(0, in)

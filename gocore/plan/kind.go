@@ -85,3 +85,22 @@ func (k Kind) Pieces(seats int, isRoot bool) (in, out int) {
 		return 0, 0
 	}
 }
+
+// Transfer says which piece of its input, if any, one seat gives another in an
+// operation that only moves data, and where it lands.
+func (k Kind) Transfer(root, from, to int) (inPiece, outPiece int, ok bool) {
+	switch k {
+	case AllGather:
+		return 0, from, true
+	case Broadcast:
+		return 0, 0, from == root
+	case Gather:
+		return 0, from, to == root
+	case Scatter:
+		return to, 0, from == root
+	case Send, Recv:
+		return 0, 0, from == Sender && to == Receiver
+	default:
+		return to, from, true
+	}
+}

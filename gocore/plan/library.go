@@ -9,10 +9,10 @@ type Library struct {
 	// Image is the programs end to end, for a GPU to keep.
 	Image []byte
 
-	size    int
-	choices [NumKinds][]choice // By root.
-	twoHops *Program
-	nothing *Program
+	size          int
+	choices       [NumKinds][]choice // By root.
+	twoHops       *Program
+	nothing, copy *Program
 
 	exchange, whole *Program // Not in Image.
 }
@@ -21,6 +21,7 @@ type Library struct {
 func NewLibrary(rank, size int) *Library {
 	l := &Library{size: size}
 	l.nothing = l.keep(newProgram(1, 0))
+	l.copy = l.keep(author{AllGather, 0, 1, 0}.eagerMove())
 	l.twoHops = l.keep(author{AllReduce, rank, size, 0}.twoHops())
 	l.exchange, l.whole = author{AllReduce, rank, size, 0}.exchange(), author{AllReduce, rank, size, 0}.whole()
 	for kind := range NumKinds {

@@ -133,6 +133,12 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 	return max(p.Staged.Rounds, p.Direct.Rounds) <= MaxRounds
 }
 
+// PlanCopy returns the plan of one seat that copies a few megabytes at most from its input to its output.
+func (l *Library) PlanCopy(m *Machine, bytes uint64) (p Plan) {
+	p.Eager.cut(l.copy, bytes).deal(m.lanes(bytes, 1), math.MaxUint32)
+	return p
+}
+
 // directSweeps is how many sweeps a lane that stages nothing reads before a more urgent
 // operation gets its chance.
 const directSweeps = 16

@@ -10,7 +10,7 @@ import (
 // result to each of dsts.
 //
 // The caller passes a pair (t, op) that elem.Lower returned, a whole number of
-// elements, and 1 to 64 each of sources and destinations. scales has one entry
+// elements, and at least one source and one destination. scales has one entry
 // per source for elem.PremulSum and is otherwise ignored. Pointers may have any
 // alignment. A destination may equal a source, but not partly overlap one.
 //

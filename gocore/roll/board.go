@@ -22,6 +22,24 @@ type board interface {
 	close()
 }
 
+// A Bulletin is a program's own way to reach every rank. It pins a note under a key. Given no
+// note, it returns what is pinned there, or "".
+type Bulletin func(key, note string) (string, error)
+
+// AtBulletin pins the note through the program.
+func AtBulletin(job Job, bulletin Bulletin) Desk {
+	return &boardDesk{job, "the program's bulletin", "", func() board { return bulletin }}
+}
+
+func (b Bulletin) pin(key, note string) error {
+	_, err := b(key, note)
+	return err
+}
+
+func (b Bulletin) read(key string) (string, error) { return b(key, "") }
+func (Bulletin) unpin(string)                      {}
+func (Bulletin) close()                            {}
+
 // A boardDesk has the hub take any port, and pin "token,port,address,address...".
 // A note that outlives its hub leads nowhere, and members read on until it is replaced.
 type boardDesk struct {

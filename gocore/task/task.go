@@ -22,6 +22,8 @@ type Task struct {
 	Plan  plan.Plan
 	Route *arena.Route
 	Slot  match.Slot
+	// Errand is set if the operation spans hosts.
+	Errand Errand
 	// Timeline, which may be nil, is where Join makes Entry.
 	Timeline *timeline.Ring
 	Entry    timeline.Entry
@@ -64,14 +66,21 @@ func (t *Task) Prepare(library *plan.Library, layout *arena.Layout) error {
 
 // Join gives a prepared task its slot. It fails as match.Table.Join does.
 func (t *Task) Join(table *match.Table) (err error) {
+	if t.Errand != nil {
+		return t.enrol(table)
+	}
 	if t.Slot, err = table.Join(&t.Call, t.Route); err != nil && errors.Is(err, match.ErrNotFound) {
 		return err
 	}
-	t.Entry = t.Timeline.Begin(&t.Call, waits.ID(table.ID), table.Rank, t.Slot.Index, t.Slot.Tag)
-	if err != nil {
+	if t.Begin(table); err != nil {
 		t.Entry.End(err)
 	}
 	return err
+}
+
+// Begin makes the task's Entry.
+func (t *Task) Begin(table *match.Table) {
+	t.Entry = t.Timeline.Begin(&t.Call, waits.ID(table.ID), table.RankOf(table.Rank), t.Slot.Index, t.Slot.Tag)
 }
 
 // Buffered reports whether pushing with a credit is all that the task has to do.

@@ -37,13 +37,12 @@ type Record struct {
 	Number    int64 // Or the tag.
 	SlotTag   uint64
 	// At holds nanoseconds since the ring's epoch, or 0.
-	At       [moments]int64
-	Slot     uint32
-	Outcome  fault.Code
-	Rank     uint8
-	Peer     uint8
-	keyBytes uint8
-	key      [85]byte
+	At         [moments]int64
+	Slot       uint32
+	Outcome    fault.Code
+	Rank, Peer uint16
+	keyBytes   uint8
+	key        [83]byte
 }
 
 // Ring has no pointers. Only its own process writes it.
@@ -73,7 +72,7 @@ func (r *Ring) Begin(c *call.Call, group waits.ID, rank int, slot uint32, tag ui
 	serial := r.written.Add(1)
 	record := &r.records[serial%Records]
 	record.serial, record.Group, record.Signature, record.Number = serial, group, c.Signature, int64(c.Number)
-	record.Rank, record.Peer, record.Outcome, record.Slot, record.SlotTag = uint8(rank), uint8(c.Peer), fault.OK, slot, tag
+	record.Rank, record.Peer, record.Outcome, record.Slot, record.SlotTag = uint16(rank), uint16(c.Peer), fault.OK, slot, tag
 	record.At = [moments]int64{Submitted: int64(time.Since(epoch))}
 	if c.Kind.Paired() {
 		record.Number = c.Tag

@@ -50,7 +50,7 @@ func TestMoments(t *testing.T) {
 	if before.At[Resumed] != 0 || before.At[Preempted] == 0 || ring.Recent()[0].At != before.At {
 		t.Errorf("moments %v, and then %v", before.At, ring.Recent()[0].At)
 	}
-	if key := before.Call().Key; key != strings.Repeat("k", 82)+"..." {
+	if key := before.Call().Key; key != strings.Repeat("k", 80)+"..." {
 		t.Errorf("key %q", key)
 	}
 }

@@ -35,6 +35,7 @@ type Group struct {
 	Failure string
 	Pending int
 	Oldest  []Operation
+	Ledger  *Ledger `json:",omitempty"`
 }
 
 // Member is a rank of a group.

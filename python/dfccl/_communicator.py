@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from typing import NamedTuple
@@ -88,7 +89,12 @@ class Communicator(Operations):
         """
         self._closed = True
         _open.pop(self._handle, None)
-        child, ranks, counts, last = _native.shrink(self._handle)
+        try:
+            child, ranks, counts, last = _native.shrink(self._handle)
+        except Error as error:
+            if error.status is Status.LIMIT:  # It spans hosts, and is still open.
+                self._closed, _open[self._handle] = False, self
+            raise
         survivors = tuple(rank for rank in range(self.size) if ranks >> rank & 1)
         return Communicator(child, Recovery(survivors, *counts, last))
 
@@ -128,23 +134,28 @@ def init(
     device: int | str | None = None,
     timeout: float | timedelta | None = None,
     in_order: bool = False,
+    bulletin: Callable[[str, str], str] | None = None,
 ) -> Communicator:
     """Join a job, and block until all its ranks have.
 
     Args:
         rank, size: By default from torchrun, mpirun or Slurm.
-        rendezvous: A name that is unique to the job on this host, or the absolute path of
-            a directory that the ranks share. By default from the launcher too.
+        rendezvous: A name that is unique to the job on this host, the absolute path of a
+            directory that the ranks share, or "tcp://HOST:PORT" on rank 0's host. By default
+            from the launcher too.
         device: A CUDA ordinal, "cuda:1", or "cpu" to leave CUDA untouched. By default the
             current GPU, else one by local rank, else none.
         timeout: Seconds allowed for start-up and for each operation.
         in_order: Start each collective without a key only once the one before it has ended,
             so that to wait for one is to wait for all before it.
+        bulletin: For ranks on several hosts that have a store of their own. `bulletin(key, note)`
+            stores the note unless it is empty, and returns what is stored under the key, or "".
     """
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     main_thread = threading.main_thread().ident
+    ordinal = _ordinal(device)
     return Communicator(
-        _native.init(rank, size, rendezvous, _ordinal(device), seconds, in_order, main_thread)
+        _native.init(rank, size, rendezvous, ordinal, seconds, in_order, main_thread, bulletin)
     )
 
 

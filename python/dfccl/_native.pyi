@@ -40,6 +40,7 @@ def init(
     timeout: float | None,
     in_order: bool,
     main_thread: int | None,
+    bulletin: Callable[[str, str], str] | None,
     /,
 ) -> int: ...
 def split(comm: int, color: int, order: int, /) -> int: ...

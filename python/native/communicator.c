@@ -32,14 +32,29 @@ static bool read_timeout(PyObject *object, double *seconds) {
          (*seconds > 0 || invalid("timeout must be positive, not %R", object));
 }
 
+static int use_bulletin(void *function, const char *key, char *note) {
+  PyGILState_STATE gil;
+  if (!enter(&gil)) return 1;
+  PyObject *answer = PyObject_CallFunction(function, "ss", key, note);
+  const char *text = answer ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
+  if (text) {
+    snprintf(note, DFCCL_NOTE_BYTES, "%s", text);
+  } else {
+    PyErr_WriteUnraisable(function);
+  }
+  Py_XDECREF(answer);
+  leave(gil);
+  return !text;
+}
+
 PyObject *native_init(PyObject *Py_UNUSED(module), PyObject *arguments) {
   dfccl_config config = DFCCL_CONFIG_INIT;
   config.interrupted = interrupted;
   config.census = take_census;
-  PyObject *rank, *size, *rendezvous, *device, *timeout, *path = NULL;
+  PyObject *rank, *size, *rendezvous, *device, *timeout, *bulletin, *path = NULL;
   unsigned long thread;
-  if (!PyArg_ParseTuple(arguments, "OOOOOpk", &rank, &size, &rendezvous, &device, &timeout,
-                        &config.in_order, &thread) ||
+  if (!PyArg_ParseTuple(arguments, "OOOOOpkO", &rank, &size, &rendezvous, &device, &timeout,
+                        &config.in_order, &thread, &bulletin) ||
       !read_unless_none(rank, "rank", &config.rank) ||
       !read_unless_none(size, "size", &config.size) ||
       !read_int32(device, "device", &config.device) ||
@@ -54,6 +69,10 @@ PyObject *native_init(PyObject *Py_UNUSED(module), PyObject *arguments) {
     config.rendezvous = PyBytes_AsString(path);
   }
   main_thread = thread;
+  if (bulletin != Py_None) {
+    config.bulletin = use_bulletin;
+    config.bulletin_user = bulletin;
+  }
 
   dfccl_comm comm;
   bool ok = succeeded(WITHOUT_GIL(dfccl_comm_init(&config, &comm)));

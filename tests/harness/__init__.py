@@ -9,6 +9,7 @@ The backends are `host` (NumPy), `emulated` (device memory through tests/emulato
     pytest -m "host or emulated"
     pytest -m gpu          # ranks take turns on the GPU
     pytest -m gpu --mps    # ranks run side by side
+    pytest --hosts abab    # ranks count as being on two hosts
 
 A test's other arguments are pickled. Its communicators, streams and memory end with it, and its
 processes serve the next test. `torch_ranks` does the same for torch.distributed.
@@ -32,6 +33,8 @@ class Job:
     env: object = field(default_factory=dict)
     # The command that each process runs under.
     prefix: tuple = ()
+    # A letter for each rank's simulated host, repeated as needed. By default that of --hosts.
+    hosts: str = ""
     # Keeps the processes apart from those of other tests.
     pool: str = ""
     # True or False if, on a GPU, the test runs only with or only without MPS.

@@ -59,12 +59,12 @@ class Operation:
     def _part(self, rank, seed, first, count):
         return reference.values(self.dtype, count, (seed, rank), self.awkward, first)
 
-    def output(self, rank, size, seed):
+    def output(self, rank, size, seed, hosts=None):
         count, kind = self.count, self.kind
         first = rank * count if kind in ("reduce_scatter", "scatter") else 0
         if kind in REDUCING:
             sources = [self._part(peer, seed, first, count) for peer in range(size)]
-            return reference.reduce(sources, self.op)
+            return reference.reduce(sources, self.op, hosts)
         if kind in ("broadcast", "scatter"):
             return self._part(self.root, seed, first, count)
         if kind == "shift":

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -34,8 +35,8 @@ def has_gpu():
 
 
 class Pool:
-    def __init__(self, use_mps):
-        self.use_mps = use_mps
+    def __init__(self, use_mps, hosts, netns):
+        self.use_mps, self._hosts, self._netns = use_mps, hosts, netns
         self._scratch = tempfile.mkdtemp(prefix="dfccl-")
         self._processes = {}
         self._daemon = None
@@ -70,6 +71,7 @@ class Pool:
             "backend": backend,
             "mps": self.use_mps,
             "patience": patience,
+            "hosts": (job.hosts or self._hosts) * size,
             "directory": tempfile.mkdtemp(dir=self._scratch),
             **job.options,
         }
@@ -86,6 +88,11 @@ class Pool:
 
     def _process(self, job, backend, index):
         env = job.env(index) if callable(job.env) else job.env
+        if host := ((job.hosts or self._hosts) * (index + 1))[index:][:1]:
+            if self._netns:
+                job = replace(job, prefix=("ip", "netns", "exec", self._netns + host, *job.prefix))
+            else:
+                env = env | {"NCCL_HOSTID": host, "NCCL_SOCKET_IFNAME": "lo"}
         key = (backend, index, tuple(env.items()), job.prefix, job.pool, job.kind)
         if key not in self._processes:
             env = self.environment(backend) | env

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import dfccl
-from harness import cuda
+from harness import cuda, reference
 from harness.memory import Buffer, DeviceMemory, HostMemory
 
 
@@ -26,9 +26,9 @@ class HostStream:
 class BaseRank:
     """A rank's place among the others, and its link to pytest."""
 
-    def __init__(self, tell, *, index, size, backend, mps, patience, directory):
+    def __init__(self, tell, *, index, size, backend, mps, patience, hosts, directory):
         self.index, self.size, self.backend = index, size, backend
-        self.directory = Path(directory)
+        self.directory, self.hosts = Path(directory), hosts[:size]
         # Each hop between ranks costs milliseconds: they take turns on a GPU, or emulate one.
         self.slow = backend == "emulated" or (backend == "gpu" and not mps)
         self.cleanup = ExitStack()
@@ -83,6 +83,7 @@ class Rank(BaseRank):
     def __init__(self, tell, device, **place):
         super().__init__(tell, **place)
         self.device, self._comms = device, []
+        reference.HOSTS[:], self._hosts = self.hosts, {}
         self._copies, self.stream = self.new_stream(), self.new_stream()
 
     @functools.cached_property
@@ -98,7 +99,16 @@ class Rank(BaseRank):
             "device": "cpu" if self.device is None else self.device,
             "timeout": self._patience,
         }
+        if self.hosts:
+            defaults["bulletin"] = functools.partial(self._bulletin, name)
         return self.own(dfccl.init(**defaults | arguments))
+
+    def _bulletin(self, name, key, note):
+        path = self.directory / f"{name} {key}"
+        if note:
+            path.with_suffix(".new").write_text(note)
+            path.with_suffix(".new").replace(path)
+        return path.read_text() if path.exists() else ""
 
     def impatient(self, seconds):
         """Return a communicator with this timeout, or a longer one if start-up needs that."""
@@ -125,6 +135,15 @@ class Rank(BaseRank):
         if comm:
             self._comms.append(comm)
         return comm
+
+    def hosts_of(self, comm):
+        """Return a letter for each member's host. The first time, all members must call it."""
+        if self.hosts and comm not in self._hosts:
+            mine = np.frombuffer(self.hosts[self.index].encode(), np.uint8)
+            letters = np.empty(comm.size, np.uint8)
+            comm.all_gather(mine, out=letters, key="hosts")
+            self._hosts[comm] = letters.tobytes().decode()
+        return self._hosts.get(comm, "")
 
     def new_stream(self):
         if self.device is None:

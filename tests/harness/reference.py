@@ -75,18 +75,35 @@ def values(dtype, count, seed, awkward=False, first=0):
     return np.resize(np.roll(table, -start), count)
 
 
-def reduce(sources, op="sum"):
-    """Fold one array per rank, in rank order."""
+# The host of each rank of the running test, as a letter, if there are several.
+HOSTS = []
+
+
+def reduce(sources, op="sum", hosts=None):
+    """Fold one array per rank: each host's in rank order, and then the hosts' results."""
+    hosts = (HOSTS if hosts is None else hosts)[: len(sources)]
+    scales = [scale_of(rank) for rank in range(len(sources))]
+    if len(set(hosts)) < 2 or (op == "avg" and sources[0].dtype.name in INTEGERS):
+        return _fold(sources, op, scales)
+    members = [[r for r, host in enumerate(hosts) if host == name] for name in dict.fromkeys(hosts)]
+    partials = [_fold([sources[r] for r in on], op, [scales[r] for r in on]) for on in members]
+    weights = [len(on) / len(sources) for on in members]
+    if op == "avg" and len(set(weights)) > 1:
+        return _fold(partials, "premul_sum", weights)
+    return _fold(partials, "sum" if op == "premul_sum" else op, weights)
+
+
+def _fold(sources, op, scales):
     dtype = sources[0].dtype.name
     if len(sources) == 1 and op != "premul_sum":
         return sources[0]
     if dtype in PARTS:
-        return reduce([source.view(PARTS[dtype]) for source in sources], op).view(dtype)
+        return _fold([source.view(PARTS[dtype]) for source in sources], op, scales).view(dtype)
     with np.errstate(all="ignore"):
         if dtype in NARROW:
-            return _narrow(reduce([source.astype(np.float32) for source in sources], op), dtype)
+            return _narrow(_fold([x.astype(np.float32) for x in sources], op, scales), dtype)
         if op == "premul_sum":
-            sources = [x * x.dtype.type(scale_of(rank)) for rank, x in enumerate(sources)]
+            sources = [x * x.dtype.type(scale) for x, scale in zip(sources, scales, strict=True)]
         total = functools.reduce(_COMBINE.get(op, np.add), sources)
         return _divide(total, len(sources)) if op == "avg" else total
 

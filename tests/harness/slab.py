@@ -33,6 +33,7 @@ class Slab:
     def __init__(self, rank, operations, comms=None, seed=0, allocator="plain"):
         self._rank, self._nbytes = rank, GUARD
         comms = comms or [rank.comm] * len(operations)
+        self._hosts = {comm: rank.hosts_of(comm) for comm in dict.fromkeys(comms) if comm}
         self._placed = {
             number: self._place(operation, comm)
             for number, (operation, comm) in enumerate(zip(operations, comms, strict=True))
@@ -88,7 +89,9 @@ class Slab:
                 result = _view(got, *p.output)
                 reference.assert_same(
                     result,
-                    p.operation.output(p.comm.rank, p.comm.size, (self._seed, number)),
+                    p.operation.output(
+                        p.comm.rank, p.comm.size, (self._seed, number), self._hosts[p.comm]
+                    ),
                     f"number {number}, {p.operation}, seed {self._seed}",
                     any_nan=p.operation.kind in REDUCING,
                 )

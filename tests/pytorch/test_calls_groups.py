@@ -1,12 +1,10 @@
 """Making and ending groups, and registering the backend."""
 
 import os
-import socket
 import subprocess
 import sys
 from datetime import timedelta
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
@@ -100,14 +98,11 @@ def test_groups_meet_in_a_directory_at_the_same_time(rank):
     assert not list(directory.iterdir())
 
 
-@torch_ranks(2, init=False, on=("host",))
-def test_ranks_on_several_hosts_are_refused(rank):
-    with (
-        mock.patch.object(Path, "read_text", return_value=f"boot {rank.index}"),
-        mock.patch.object(socket, "gethostname", return_value=f"node{rank.index}"),
-        pytest.raises(dist.DistBackendError, match=r"several hosts .* node0 .* node1"),
-    ):
-        rank.init()
+@torch_ranks(4, hosts="abab")
+def test_groups_on_one_host_and_on_several(rank):
+    for members in ([[0, 1], [2, 3]], [[0, 2], [1, 3]], [[0, 1, 2, 3]]):
+        group, _ = dist.new_subgroups_by_enumeration(members)
+        check_members(rank, group, next(ranks for ranks in members if rank.index in ranks))
 
 
 @torch_ranks(2, on=("host",))

@@ -1,8 +1,8 @@
 """Opening a group's communicator, by way of its store.
 
-Each other rank tells rank 0 where it runs, and gets back the rendezvous or a refusal. Whoever
-reads a key deletes it before the communicator can open, so a store can serve any number of
-groups of one name.
+Each other rank tells rank 0 where it runs, and gets back a name for the group and whether it may
+span hosts. Whoever reads such a key deletes it before the communicator can open, so a store can
+serve any number of groups of one name. The other keys have the new name in them.
 """
 
 import contextlib
@@ -19,8 +19,6 @@ from dfccl._errors import Error, Status
 from dfccl._torch.errors import BackendError, translated
 from dfccl._torch.work import poll
 
-_PREFIX = "dfccl-"
-
 
 def meet(
     store: dist.Store, rank: int, size: int, device: int | None, timeout: timedelta
@@ -29,7 +27,15 @@ def meet(
     setting = os.environ.get("DFCCL_RENDEZVOUS", "").strip()
     directory = Path(setting) if os.path.isabs(setting) else None
     place = _place(directory)
-    name = _lead(store, size, place, timeout) if rank == 0 else _follow(store, rank, place, timeout)
+    lead = rank == 0
+    answer = _lead(store, size, place, timeout) if lead else _follow(store, rank, place, timeout)
+    name, _, spread = answer.partition(" ")
+
+    def bulletin(key: str, note: str) -> str:
+        if note:
+            store.set(f"{name}/{key}", note)
+        return store.get(f"{name}/{key}").decode() if store.check([f"{name}/{key}"]) else ""
+
     try:
         with contextlib.ExitStack() as stack:
             # Groups may form at the same time, so each has a directory of its own.
@@ -43,6 +49,7 @@ def meet(
                 device="cpu" if device is None else device,
                 timeout=timeout,
                 in_order=True,
+                bulletin=bulletin if spread else None,
             )
     except Error as error:
         raise translated(error) from None
@@ -62,57 +69,28 @@ def _make_directory(path: str, stack: contextlib.ExitStack) -> None:
 
 
 def _place(directory: Path | None) -> str:
-    """Return three lines: the host's name, its kernel, and who can reach its sockets."""
-    host = kernel = socket.gethostname()
-    reach = "directory"
+    """Return a text that differs between ranks that may be on different hosts."""
+    kernel, reach = socket.gethostname(), ""
     with contextlib.suppress(OSError):
         kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     if not directory:
-        reach = "network"
         with contextlib.suppress(OSError):
             reach = os.readlink("/proc/self/ns/net")
-    return f"{host}\n{kernel}\n{reach}"
-
-
-def _refusal(mine: str, rank: int, theirs: str) -> str | None:
-    (host, kernel, reach), (peer_host, peer_kernel, peer_reach) = (
-        place.split("\n") for place in (mine, theirs)
-    )
-    if kernel != peer_kernel:
-        return (
-            f"the group spans several hosts (rank 0 is on {host} and rank {rank} on {peer_host}), "
-            "and dfccl runs on one"
-        )
-    if reach != peer_reach:
-        return (
-            f"ranks 0 and {rank} cannot reach each other: on every rank, set DFCCL_RENDEZVOUS "
-            "to a directory that they share"
-        )
-    return None
+    return f"{kernel} {reach} {os.environ.get('NCCL_HOSTID', '')}"
 
 
 def _lead(store: dist.Store, size: int, place: str, timeout: timedelta) -> str:
     others = range(1, size)
     places = _take(store, {rank: f"place/{rank}" for rank in others}, timeout)
-    refusals = (_refusal(place, rank, places[rank]) for rank in others)
-    answer = next(filter(None, refusals), _PREFIX + secrets.token_hex(12))
+    answer = f"dfccl-{secrets.token_hex(12)}" + " spread" * bool({*places.values()} - {place})
     for rank in others:
         store.set(f"answer/{rank}", answer)
-    if not answer.startswith(_PREFIX):
-        # The store may end with this process, and the others have yet to read why.
-        poll(lambda: not any(store.check([f"answer/{r}"]) for r in others), timedelta(seconds=2))
-    return _accept(answer)
+    return answer
 
 
 def _follow(store: dist.Store, rank: int, place: str, timeout: timedelta) -> str:
     store.set(f"place/{rank}", place)
-    return _accept(_take(store, {0: f"answer/{rank}"}, timeout)[0])
-
-
-def _accept(answer: str) -> str:
-    if not answer.startswith(_PREFIX):
-        raise BackendError(Status.INVALID, answer)
-    return answer
+    return _take(store, {0: f"answer/{rank}"}, timeout)[0]
 
 
 def _take(store: dist.Store, keys: dict[int, str], timeout: timedelta) -> dict[int, str]:
