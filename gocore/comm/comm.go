@@ -160,7 +160,9 @@ func (c *Comm) abort(cause error) bool {
 	if c.gpu != nil {
 		c.gpu.Abort(cause)
 	}
-	c.stop(c.table.Fail(cause))
+	if c.stop(c.table.Fail(cause)); c.proxy != nil {
+		c.proxy.Spread()
+	}
 	return true
 }
 

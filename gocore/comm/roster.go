@@ -49,7 +49,7 @@ func (f *founder) callRoll(ctx context.Context) (err error) {
 	if mine.Host, err = launcher.Host(f.place.Address); err != nil {
 		return err
 	}
-	mine.Host += " " + f.settings.HostID
+	mine.Host += " " + strings.TrimSpace(f.getenv("NCCL_HOSTID"))
 	if mine.Process, err = f.process.identity(); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type Settings struct {
 	ThroughHost bool
 	ShareLimit  int
 	Trace       string // The directory for the timeline of a failure, or "".
-	HostID      string
+
 }
 
 // ReadSettings parses the environment.
@@ -52,7 +52,7 @@ func ReadSettings(getenv func(string) string) (s Settings, err error) {
 			return s, fault.New(fault.Invalid, "DFCCL_TRACE is %q, and must be off or a directory that exists", getenv("DFCCL_TRACE"))
 		}
 	}
-	s.HostID = strings.TrimSpace(getenv("NCCL_HOSTID"))
+
 	s.ShareLimit = share.DefaultLimit
 	if text := getenv("DFCCL_SHARE_LIMIT"); strings.TrimSpace(text) != "" {
 		if s.ShareLimit, err = size.Parse(text, 0, call.MaxBytes); err != nil {

@@ -119,14 +119,13 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 
 	me := uint64(1) << route.Seat
 	link := t.find(bucket, n, me)
-	if *link == 0 && c.MustFind {
+	if *link == 0 && c.MustFind && route.Seats > 1 {
 		return Slot{}, ErrNotFound
 	}
 	if *link == 0 {
 		index, ok := t.claim(home)
 		if !ok {
-			return Slot{}, c.Refuse(fault.Limit,
-				"the communicator already has %d operations in flight, which is the limit", arena.Slots)
+			return Slot{}, TooMany(c)
 		}
 		e := &t.slots[index]
 		e.name, e.next, e.signature, e.opener, e.balance = n, 0, c.Signature, uint32(t.Rank), 0
@@ -167,6 +166,11 @@ func (t *Table) join(n name, c *call.Call, route *arena.Route) (Slot, error) {
 		shm.Publish(&e.claim, claim&^1)
 	}
 	return slot, nil
+}
+
+// TooMany refuses a call for want of a slot.
+func TooMany(c *call.Call) error {
+	return c.Refuse(fault.Limit, "the communicator already has %d operations in flight, which is the limit", arena.Slots)
 }
 
 // home keeps numbered collectives to a few slots, whose memory then stays in the cache, and far

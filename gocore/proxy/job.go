@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"dfccl/gocore/arena"
 	"dfccl/gocore/call"
 	"dfccl/gocore/elem"
 	"dfccl/gocore/hier"
@@ -116,6 +117,9 @@ func (t *Team) enrol(j *Job) error {
 	defer t.mu.Unlock()
 	if t.stopped != nil {
 		return t.stopped
+	}
+	if len(t.jobs) >= arena.Slots {
+		return match.TooMany(&j.task.Call)
 	}
 	if j.task.Kind.Paired() {
 		if err := t.pair(j); err != nil {

@@ -115,10 +115,10 @@ func (t *Team) HasSent(rank int, tag int64) bool {
 	return t.inflows[rank] != nil && len(t.inflows[rank].notices[tag]) > 0
 }
 
-// Spread tells each other host of the communicator's failure, unless it came from one.
+// Spread tells each other host of the communicator's failure, once, unless it came from one.
 func (t *Team) Spread() {
 	failure, ok := errors.AsType[*fault.Error](t.Table.Failure())
-	if !ok || failure.Relayed {
+	if !ok || failure.Relayed || t.spread.Swap(true) {
 		return
 	}
 	text, _ := json.Marshal(failure) // It is plain data.

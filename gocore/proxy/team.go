@@ -38,6 +38,7 @@ type Options struct {
 // Team is one rank's proxy for one communicator.
 type Team struct {
 	Options
+	spread  atomic.Bool
 	waiters atomic.Int32
 	roused  atomic.Int32 // Counts what a sleeper must not miss.
 

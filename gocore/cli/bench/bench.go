@@ -41,7 +41,11 @@ func Run(ctx context.Context, o Options, command []string, getenv func(string) s
 		}
 	}
 	all := trials(o, size)
-	if err := checkRoom(size, largest(all)); err != nil {
+	here := size
+	if place.Spread != "" {
+		here = place.LocalRank + 1 // The last of a host's ranks counts them all.
+	}
+	if err := checkRoom(here, largest(all)); err != nil {
 		return err
 	}
 	ordersFor := func(rank, localRank int) orders {

@@ -44,6 +44,7 @@ func (e *examination) showSettings() {
 	}
 	for _, name := range []string{
 		"DFCCL_RENDEZVOUS", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_MPS_PIPE_DIRECTORY",
+		"NCCL_HOSTID", "NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "NCCL_NET", "NCCL_NET_PLUGIN",
 	} {
 		if text := e.getenv(name); text != "" {
 			e.row(name, text)
