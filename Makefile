@@ -1,5 +1,5 @@
 # make demo      install into a virtual environment and run `dfccl demo`
-# make test      every check: lint, test-go, test-c, test-python and test-torch
+# make test      every check: lint, test-go, test-c, test-python, test-hosts and test-torch
 # make install   build what changed, and install the wheel into the virtual environment
 # make wheel     build the wheel into dist/
 # make kernels   compile the GPU kernel alone, and print its registers and spills
@@ -9,6 +9,9 @@
 #
 # test-torch runs tests/pytorch on the oldest and the newest PyTorch that dfccl supports, each in an
 # environment of its own. test-torch-2.10 and test-torch-newest run one.
+#
+# test-network is not part of test. It makes network namespaces the hosts, and loses packets,
+# resets connections and cuts a host off. See tests/network.py for what it needs.
 #
 # ARCHS=90 builds the kernel for fewer GPUs. PYTEST_ARGS goes to pytest.
 
@@ -27,6 +30,9 @@ TORCH_VERSIONS := 2.10 newest
 TORCH_ENVS := $(TORCH_VERSIONS:%=build/torch-%)
 TORCH_TESTS := $(TORCH_VERSIONS:%=test-torch-%)
 
+# dist/ may hold the wheels of earlier versions too.
+WHEEL = "$$(ls -t dist/*.whl | head -1)"
+
 GOLANGCI_VERSION := v2.16.0
 GOLANGCI := build/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
@@ -35,12 +41,12 @@ C_SOURCES = $(shell find $(wildcard benchmarks capi cuda gocore python tests) \
 	-regextype posix-extended -regex '.*\.(c|cc|cpp|cu|cuh|h|hpp)' -not -name '*_amd64.h')
 
 .PHONY: demo test install wheel kernels lint lint-go lint-python lint-c format tools \
-	test-go test-c test-python test-torch $(TORCH_TESTS) $(TORCH_ENVS) emulator clean
+	test-go test-c test-python test-hosts test-network test-torch $(TORCH_TESTS) $(TORCH_ENVS) emulator clean
 
 demo: install
 	$(BIN)/dfccl demo
 
-test: lint test-go test-c test-python test-torch
+test: lint test-go test-c test-python test-hosts test-torch
 
 wheel: $(BUILD_TOOLS)
 	$(BIN)/hatchling build --target wheel
@@ -77,6 +83,7 @@ format: tools
 test-go:
 	go test -race ./...
 	go test ./gocore/verify # Without the race detector it covers every rank count.
+	go test ./gocore/comm -run AcrossHosts/more -effort 2
 
 # The example builds as a user's program would: against the installed wheel alone.
 test-c: install
@@ -90,11 +97,26 @@ test-python: install emulator $(TEST_TOOLS)
 	LD_LIBRARY_PATH=$(abspath build/emulator) go test ./gocore/cli
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+ACROSS_HOSTS := $(patsubst %,tests/test_%.py,random_programs point_to_point in_order graphs cycles)
+
+test-hosts: install emulator $(TEST_TOOLS)
+	$(BIN)/pytest --hosts abab $(ACROSS_HOSTS) $(PYTEST_ARGS)
+
+NETWORK := $(BIN)/python tests/network.py
+MISHAPS := --loss 1 --resets 0.5
+
+test-network: install $(TEST_TOOLS) build/torch-2.10 wheel
+	$(NETWORK) -- $(BIN)/pytest -m host --netns host- tests/test_hosts.py
+	$(NETWORK) $(MISHAPS) -- $(BIN)/pytest -m host --netns host- --hosts abab $(ACROSS_HOSTS)
+	$(NETWORK) $(MISHAPS) -- $(BIN)/pytest -m host --netns host- --hosts abaa $(ACROSS_HOSTS)
+	build/torch-2.10/bin/python -m $(PIP_INSTALL) --no-deps --force-reinstall $(WHEEL)
+	$(NETWORK) $(MISHAPS) -- build/torch-2.10/bin/pytest tests/pytorch/test_torchrun.py
+
 test-torch: $(TORCH_TESTS)
 
-# dist/ may hold the wheels of earlier versions too.
+
 $(TORCH_TESTS): test-torch-%: build/torch-% wheel
-	$</bin/python -m $(PIP_INSTALL) --no-deps --force-reinstall "$$(ls -t dist/*.whl | head -1)"
+	$</bin/python -m $(PIP_INSTALL) --no-deps --force-reinstall $(WHEEL)
 	$</bin/pytest tests/pytorch $(PYTEST_ARGS)
 
 $(TORCH_ENVS): %: %/installed

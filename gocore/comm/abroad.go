@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,6 +49,9 @@ type inquiry struct {
 type letter struct {
 	Group    waits.ID
 	From, To int
+	// Names and Followed are the operations that the question is about, and the ranks whose waits matter.
+	Names    []uint64
+	Followed []int        `json:",omitempty"`
 	Ranks    []hearsay    `json:",omitempty"`
 	Failure  *fault.Error `json:",omitempty"`
 }
@@ -110,43 +114,56 @@ func (c *Comm) fateAbroad(rank int) string {
 	return c.abroad.hearsay[rank].Fate
 }
 
-func (c *Comm) groupIn(report *waits.Report, rank int) []waits.Group {
-	at := slices.IndexFunc(report.Groups, func(g waits.Group) bool { return uint64(g.ID) == c.table.ID && g.Rank == rank })
-	if at < 0 {
-		return nil
+func (c *Comm) ledgerIn(report *waits.Report, rank int) *waits.Ledger {
+	for _, group := range report.Groups {
+		if uint64(group.ID) == c.table.ID && group.Rank == rank {
+			return group.Ledger
+		}
 	}
-	return []waits.Group{{ID: report.Groups[at].ID, Rank: rank, Ledger: report.Groups[at].Ledger}}
+	return nil
 }
 
 func (c *Comm) readLedgers() {
 	for rank := range c.abroad.ledgers {
-		if group := c.groupIn(c.witness(rank).Report(), rank); group != nil {
-			c.abroad.ledgers[rank] = group[0].Ledger
-		}
+		c.abroad.ledgers[rank] = c.ledgerIn(c.witness(rank).Report(), rank)
 	}
 }
 
-// inquire asks after the ranks that slow operations need, less often as those grow old.
+// inquire asks after the ranks that slow operations need. It asks less often, and about fewer
+// operations, the older those are and the more ranks there are to ask and answer.
 func (p *Process) inquire(v *view) {
-	const slowest = 500 * time.Millisecond
-	quickest := quickPeriod
-	if len(p.syncs) > 0 {
-		quickest = time.Millisecond
-	}
-	for _, op := range v.ops {
-		c, age := op.comm, v.now.Sub(op.since)
-		if c.roster == nil || age < quickest {
+	const slowest, crowd = time.Second, 16
+	for _, c := range p.comms {
+		if c.roster == nil {
 			continue
 		}
-		for _, rank := range op.unfinished() {
-			if _, here := c.seatOf(rank); !here {
-				c.ask(c.roster.atlas.Host(rank), v.now, min(max(quickest, age/16), slowest))
+		quickest, slow := quickPeriod, monitorPeriod
+		if len(p.syncs) > 0 {
+			quickest, slow = time.Millisecond, 0
+		}
+		quickest = min(quickest*time.Duration(1+c.place.Size/crowd), slowest)
+		question, hosts, period := letter{Group: c.roster.group, From: c.place.Rank}, map[int]bool{}, slowest
+		for _, op := range slices.Concat(v.threads, v.holds, v.ops) {
+			age := v.now.Sub(op.since)
+			if op.comm != c || age < max(slow, quickest) || len(question.Names) >= max(crowd, MaxRanks/c.place.Size) {
+				continue
 			}
+			question.Names, question.Followed = append(question.Names, op.Listing), append(question.Followed, op.followed()...)
+			period = min(period, max(quickest, age/16))
+			for _, rank := range op.unfinished() {
+				hosts[c.roster.atlas.Host(rank)] = true
+			}
+		}
+		slices.Sort(question.Followed)
+		question.Followed = slices.Compact(question.Followed)
+		delete(hosts, c.roster.atlas.Host(c.place.Rank))
+		for host := range hosts {
+			c.ask(host, question, v.now, period)
 		}
 	}
 }
 
-func (c *Comm) ask(host int, now time.Time, period time.Duration) {
+func (c *Comm) ask(host int, question letter, now time.Time, period time.Duration) {
 	atlas, q := c.roster.atlas, &c.abroad.inquiries[host]
 	rank, waited := atlas.Agent(host, c.table.Rank+q.turn), now.Sub(q.asked)
 	switch silence := &c.abroad.hearsay[rank].Silence; {
@@ -161,23 +178,27 @@ func (c *Comm) ask(host int, now time.Time, period time.Duration) {
 		q.turn++
 	}
 	if rank = atlas.Agent(host, c.table.Rank+q.turn); c.fate(rank) == "" {
-		q.asked, q.open = now, true
-		c.roster.gateway.send(c.proxy.Peers[rank], letter{Group: waits.ID(c.table.ID), From: c.place.Rank, To: rank})
+		q.asked, q.open, question.To = now, true, rank
+		c.roster.gateway.send(c.proxy.Peers[rank], question)
 	} else {
 		q.open = false
 	}
 }
 
-func (p *Process) read(g *gateway, from *wire.Peer, l letter) {
+func (p *Process) read(g *gateway, from *wire.Peer, text []byte) {
+	var l letter
+	if json.Unmarshal(text, &l) != nil {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := slices.IndexFunc(p.comms, func(c *Comm) bool { return c.roster != nil && c.roster.group == l.Group && c.place.Rank == l.To })
-	answer := letter{Group: l.Group, From: l.To, To: l.From}
+	answer := letter{Group: l.Group, From: l.To, To: l.From, Names: l.Names}
 	switch {
 	case l.Ranks != nil && at >= 0:
 		p.comms[at].heed(l)
 	case l.Ranks == nil && at >= 0:
-		answer.Ranks = p.comms[at].testify()
+		answer.Ranks = p.comms[at].testify(l)
 		answer.Failure, _ = errors.AsType[*fault.Error](p.comms[at].table.Failure())
 		g.send(from, answer)
 	case l.Ranks == nil:
@@ -194,11 +215,17 @@ type membership struct {
 	rank  int
 }
 
-// testify returns what this host's ranks say, as far as it concerns the communicator and the graph.
-func (c *Comm) testify() (ranks []hearsay) {
+// testify returns what this host's ranks say, as far as it was asked.
+func (c *Comm) testify(question letter) (ranks []hearsay) {
 	for _, rank := range c.table.Seated {
-		said := *c.witness(rank).Report()
-		said.Groups = c.groupIn(&said, rank)
+		report := c.witness(rank).Report()
+		said := waits.Report{Failure: report.Failure}
+		if slices.Contains(question.Followed, rank) {
+			said.Own, said.Heard = report.Own, report.Heard
+		}
+		if ledger := c.ledgerIn(report, rank); ledger != nil {
+			said.Groups = []waits.Group{{ID: question.Group, Rank: rank, Ledger: ledger.Extract(question.From, question.Names)}}
+		}
 		ranks = append(ranks, hearsay{rank, c.fate(rank), c.witness(rank).Silent(time.Now()), &said})
 	}
 	return ranks
@@ -206,6 +233,9 @@ func (c *Comm) testify() (ranks []hearsay) {
 
 func (c *Comm) heed(answer letter) {
 	for _, h := range answer.Ranks {
+		if ledger := c.ledgerIn(h.Report(), h.Rank); ledger != nil {
+			ledger.Asked = answer.Names
+		}
 		if h.Rank >= 0 && h.Rank < c.place.Size {
 			c.abroad.hearsay[h.Rank], c.abroad.inquiries[c.roster.atlas.Host(h.Rank)].open = h, false
 		}

@@ -260,7 +260,7 @@ func (c *Comm) drain() error {
 			op.look()
 			_, hopeless := op.hopeless()
 			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && !hopeless
-			due = due || op.streams.Awaited || owed || len(op.Unsubmitted) == 0
+			due = due || op.streams.Awaited || owed || op.Matched || hopeful && len(op.Unsubmitted) == 0
 		}
 		c.process.mu.Unlock()
 		if !due {

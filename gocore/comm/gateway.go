@@ -76,8 +76,10 @@ func (f *founder) openGateway(index int, toward string) (_ *gateway, err error) 
 		return region.At(0), 0, g.keep(region.Bytes)
 	}
 	g.node.Listen(letters, func(from *wire.Peer, piece []byte) {
-		if l, whole := g.receive(from, piece); whole {
-			go p.read(g, from, l) // The process's lock can be held for long.
+		text := append(g.arriving[from], piece...)
+		if g.arriving[from] = text; len(piece) == 0 {
+			delete(g.arriving, from)
+			go p.read(g, from, text) // Whoever polls has other things to do.
 		}
 	})
 	if p.gateways == nil {
@@ -119,13 +121,4 @@ func (g *gateway) send(to *wire.Peer, l letter) {
 		to.Tell(letters, piece)
 	}
 	to.Tell(letters, nil)
-}
-
-func (g *gateway) receive(from *wire.Peer, piece []byte) (l letter, whole bool) {
-	text := append(g.arriving[from], piece...)
-	if g.arriving[from] = text; len(piece) > 0 {
-		return l, false
-	}
-	delete(g.arriving, from)
-	return l, json.Unmarshal(text, &l) == nil
 }

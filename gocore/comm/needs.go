@@ -191,7 +191,7 @@ func (v *view) queueNeeds() waits.Graph {
 func (p *Process) hear(v *view) (said map[witness]*waits.Statement) {
 	said = map[witness]*waits.Statement{}
 	for _, op := range v.ops {
-		for _, rank := range op.missing() {
+		for _, rank := range op.followed() {
 			known := op.comm.witness(rank)
 			if said[known] != nil {
 				continue
@@ -228,7 +228,7 @@ func (p *Process) peerNeeds(v *view) waits.Graph {
 			continue
 		}
 		op.look()
-		for _, rank := range op.missing() {
+		for _, rank := range op.followed() {
 			nothing := func() []waits.Step { return nil }
 			submission := nothing
 			theirs := said[op.comm.witness(rank)]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -30,6 +31,12 @@ func TestRandomProgramsAcrossHosts(t *testing.T) {
 	for _, hosts := range []string{"ab", "aabb", "aaab", "abcab", "abcdefa"} {
 		t.Run(hosts, func(t *testing.T) { runPrograms(t, open(t, len(hosts), onHosts(hosts)), 4, 60, 6<<20) })
 	}
+	t.Run("more ranks than a host can have", func(t *testing.T) {
+		if *effort == 1 {
+			t.Skip("needs -effort 2, and is too slow for the race detector")
+		}
+		runPrograms(t, open(t, 66, onHosts(strings.Repeat("abcdef", 11))), 1, 12, 8<<20)
+	})
 	t.Run("through a plugin", func(t *testing.T) {
 		plugin, err := fabrictest.Build(t.TempDir(), fabrictest.Options{})
 		if succeeds(t, err) {

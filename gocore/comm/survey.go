@@ -134,6 +134,16 @@ func (op *standing) waitedFor() bool { return op.thread > 0 || op.streams.Awaite
 // missing returns the ranks that have yet to come.
 func (op *standing) missing() []int { return slices.Concat(op.Unsubmitted, op.Unready) }
 
+// followed returns the missing ranks that the graph leads to. Across hosts a few must do, or what
+// every rank hears would grow with the square of their number. In a deadlock, any leads to a cycle.
+func (op *standing) followed() []int {
+	const few = 4
+	if op.errand == nil {
+		return op.missing()
+	}
+	return slices.Concat(op.Unsubmitted[:min(few, len(op.Unsubmitted))], op.Unready[:min(few, len(op.Unready))])
+}
+
 func (op *standing) unreadyHere() bool { return slices.Contains(op.Unready, op.comm.place.Rank) }
 
 func (op *standing) name() string {

@@ -50,6 +50,8 @@ type Standing struct {
 	Unsubmitted, Unready, Started []int
 	// Node is the same on every rank, once nothing else is left that can finish.
 	Node uint64
+	// Listing is what ledgers list it under.
+	Listing uint64
 	// Matched is set if every rank is known to have submitted it.
 	Matched bool
 	// MayBuffer is set for a send that may yet end without its receive.
@@ -72,7 +74,9 @@ func (t *Team) Look(errand task.Errand, ledger func(rank int) *waits.Ledger) (s 
 	}
 	quiet, begun, depth := time.Since(epoch)-time.Duration(j.movedAt.Load()), j.begun.Load(), t.depth(j)
 	received := j.task.Kind == plan.Recv && j.bound.Load() // Its send may have ended.
-	s.Matched = j.matched.Load() || received
+	if s.Matched = j.matched.Load() || received; j.bound.Load() {
+		s.Listing = j.name
+	}
 	s.Overdue = quiet > matchedGrace && (begun || !received) || quiet > grace && (!s.Matched || j.lost.Load())
 	s.MayBuffer = j.task.Buffered() && j.task.InputBytes <= mostBuffered && (!begun || quiet < grace)
 	switch s.Node = hash(t.Table.ID, j.name); {
@@ -82,15 +86,19 @@ func (t *Team) Look(errand task.Errand, ledger func(rank int) *waits.Ledger) (s 
 		s.Node = hash(s.Node, t.finished, uint64(depth))
 	}
 
+	listings := 0
 	place := func(rank int, l *waits.Ledger) *[]int {
 		if l == nil || j.matched.Load() || !j.task.Kind.Paired() && l.Finished != t.finished {
 			return &s.Started
 		}
 		entry, listed := l.Pending[j.name]
+		if listed && entry.Uses > depth && j.bound.Load() {
+			listings++
+		}
 		switch {
 		case !j.bound.Load() && l.Pairs[t.Rank].Sent <= t.inflow(rank).heard,
 			j.task.Kind == plan.Send && slices.Contains(l.Pairs[t.Rank].Unmatched, j.notice),
-			!j.task.Kind.Paired() && entry.Uses <= depth && (listed || !l.Partial) && !j.task.Captured:
+			!j.task.Kind.Paired() && entry.Uses <= depth && (listed || l.Knows(j.name)) && !j.task.Captured:
 			return &s.Unsubmitted
 		case listed && !j.task.Kind.Paired() && depth == 0 && entry.Arguments != j.task.Signature.String():
 			s.Mismatch = t.disagreement(j, rank, entry.Arguments)
@@ -111,6 +119,7 @@ func (t *Team) Look(errand task.Errand, ledger func(rank int) *waits.Ledger) (s 
 		}
 	}
 	slices.Sort(*own)
+	s.Matched = s.Matched || listings == len(s.Unsubmitted)+len(s.Unready)+len(s.Started)-1
 	return s
 }
 

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -153,6 +154,9 @@ func (t *Team) work(over func(now time.Time) bool) {
 		if moved := t.drive(); moved || roused != t.roused.Load() {
 			movedAt, roused = time.Now(), t.roused.Load()
 		} else if pause := now.Sub(movedAt) / share; pause < shortest {
+			if pause > 2*time.Microsecond {
+				runtime.Gosched() // Each communicator may have a goroutine here.
+			}
 			shm.Yield()
 		} else {
 			t.Node.SleepSince(mark, min(pause, longest))

@@ -34,6 +34,7 @@ func Run(machine Machine, getenv func(string) string, out io.Writer) (problems i
 	e := &examination{Machine: machine, getenv: getenv, table: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
 	e.section("Host", e.showHost)
 	e.section("Settings", e.showSettings)
+	e.section("Network", e.showNetwork)
 	e.section("Driver", e.showDriver)
 	if len(e.devices)+len(e.survey.GPUs) > 0 {
 		e.section("GPUs", e.showGPUs)

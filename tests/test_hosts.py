@@ -1,0 +1,110 @@
+"""What is particular to ranks on several hosts. `make test-hosts` runs other files across hosts."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import network
+from dfccl import NO_STREAM, Status
+from harness import ranks
+from harness.checks import fails
+from harness.memory import ones
+from harness.mishaps import KILLED, die
+from harness.operation import KINDS, Operation
+from harness.slab import run_and_check
+
+
+def listening_ports():
+    """Return this process's TCP sockets that are listening."""
+    mine = set()
+    for fd in Path("/proc/self/fd").iterdir():
+        if fd.is_symlink() and fd.exists():
+            mine.add(os.readlink(fd))
+    tables = [path.read_text().splitlines()[1:] for path in Path("/proc/self/net").glob("tcp*")]
+    rows = [line.split() for table in tables for line in table]
+    return [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in mine]
+
+
+@ranks(2, on=("host",), hosts="a", pool="one host")
+def test_one_host_opens_no_port(rank):
+    run_and_check(rank, [Operation("all_reduce", 1001)])
+    assert not listening_ports()
+
+
+@ranks(2, on=("host",), hosts="ab")
+def test_groups_share_one_port(rank):
+    rank.comm.barrier()
+    ports = listening_ports()
+    for comm in (rank.init("second"), rank.group("third")):
+        comm.barrier()
+    assert len(ports) == 1
+    assert listening_ports() == ports
+
+
+@ranks(4, hosts="aaba")
+def test_uneven_hosts(rank):
+    operations = [
+        Operation(kind, count, "bfloat16", "avg", root=2, in_place=count > 9)
+        for kind in KINDS
+        for count in (9, 700_001)
+    ]
+    run_and_check(rank, operations)
+
+
+@ranks(2, hosts="ab")
+def test_two_roots_are_told(rank):
+    """Neither needs any data of the other."""
+    x = ones(rank)
+    with fails(Status.MISMATCH, "ranks disagree on .*root [01].*root [01]"):
+        rank.comm.broadcast(x.array, root=rank.index, stream=NO_STREAM)
+
+
+@ranks(4, hosts="aabb", ends={3: KILLED}, mps=False)
+def test_a_death_is_named_on_every_host(rank):
+    x = ones(rank)
+    rank.comm.barrier()
+    rank.meet()
+    if rank.index == 3:
+        die()
+    with fails(Status.PEER, "rank 3 died"):
+        rank.comm.all_reduce(x.array, stream=NO_STREAM)
+
+
+@ranks(2, on=("host",), hosts="ab", ends={0: 0})
+def test_a_small_send_outlives_its_process(rank):
+    x = np.full(4, rank.index + 1)
+    comm, pids = rank.comm, rank.pids()
+    if rank.index == 0:
+        comm.send(x, 1)
+        return
+    while Path(f"/proc/{pids[0]}/fd/0").exists():
+        time.sleep(0.01)
+    comm.recv(x, 0)
+    assert list(x) == [1] * 4
+
+
+@ranks(2, on=("host",), hosts="ab")
+def test_shrinking_is_refused(rank):
+    with fails(Status.LIMIT, "spans hosts"):
+        rank.comm.shrink()
+    run_and_check(rank, [Operation("all_reduce", 1001)])
+
+
+@pytest.mark.skipif(network.INSIDE not in os.environ, reason="needs tests/network.py and --netns")
+@ranks(4, on=("host",), hosts="aabb", pool="partition")
+def test_a_partition_is_named(rank):
+    x = np.ones(1 << 20, np.float32)
+    rank.comm.all_reduce(x)
+    rank.meet()
+    if rank.index == 0:
+        network.lose(100)
+        rank.cleanup.callback(network.lose, 0)
+    rank.meet()
+    began = time.monotonic()
+    with fails(Status.PEER, "rank [0-3] died, exited or was cut off"):
+        rank.comm.all_reduce(x)
+    rank.report(f"named after {time.monotonic() - began:.1f} s")
+    rank.meet()
