@@ -114,6 +114,21 @@ func (l *link) awaitRoom(more bool) {
 	l.peer.node.await(l.socket, events)
 }
 
+// abandon ends a quiet connection. If this process was held up, the kernel may still
+// have the last words of a peer that has exited since.
+func (l *link) abandon() {
+	l.peer.touch()
+	for l.up() {
+		parsed := l.parser.parsed
+		if l.read(); l.parser.parsed == parsed {
+			break
+		}
+	}
+	if l.socket != nil {
+		l.broke(errSilent)
+	}
+}
+
 func (l *link) read() {
 	n := l.peer.node
 	for total := 0; total < readBudget; {

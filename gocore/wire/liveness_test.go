@@ -76,6 +76,7 @@ func TestLiveness(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"stopped": stoppedPeerIsNotDead, "no descriptors": peerWithNoDescriptorsIsWaitedFor,
 		"cut off": cutOffPeerIsNamed, "absent": absentPeerIsRetriedAndThenNamed,
+		"last words": lastWordsOutliveAQuietConnection,
 	} {
 		tests.Go(func() { t.Run(name, test) })
 	}
@@ -121,6 +122,24 @@ func cutOffPeerIsNamed(t *testing.T) {
 	err := a.wait(t, a.recv(Tag{}, nil))
 	require.Equal(t, fault.Peer, fault.CodeOf(err))
 	require.ErrorContains(t, err, "cut off")
+}
+
+// A node is held up while its peer speaks and exits, and then looks at its timers first.
+func lastWordsOutliveAQuietConnection(t *testing.T) {
+	a, b := newPair(t, Config{})
+	roundTrip(t, a, b, 1)
+	got := make([]byte, 10)
+	recv := b.recv(Tag{}, got)
+	locked(b.node, func() bool {
+		a.send(Tag{}, []byte("last words"))
+		a.node.Close()
+		b.links[0].socket.write([]byte{0}) // It draws a reset, and the heartbeats stop.
+		time.Sleep(quietLimit + tick)
+		b.node.tend()
+		return true
+	})
+	require.NoError(t, b.wait(t, recv))
+	require.Equal(t, "last words", string(got))
 }
 
 func absentPeerIsRetriedAndThenNamed(t *testing.T) {

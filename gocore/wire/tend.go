@@ -130,7 +130,7 @@ func (p *Peer) tend(now, elapsed time.Duration) {
 			quiet := s.quiet()
 			p.silence, l.checkAt = min(p.silence, quiet), now+quietLimit-quiet
 			if quiet >= quietLimit {
-				l.broke(errSilent)
+				l.abandon()
 			} else if l.index == 0 {
 				p.tidy()
 			}
