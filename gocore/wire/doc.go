@@ -3,7 +3,7 @@
 // A process has one Node, which knows other processes as Peers. A peer has links:
 // byte streams that outlive the TCP connection under them, since each side keeps
 // what the other has not acknowledged. The control link carries everything small.
-// The lanes carry the chunks of large payloads, unless a Fabric does.
+// The lanes carry the chunks of large payloads, unless a Fabric does, until it fails.
 //
 // Every send makes one offer on the control link, and the receiver pairs offers with
 // receives. A small offer brings its payload and uses up credit. Any other is a

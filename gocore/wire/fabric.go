@@ -2,7 +2,7 @@ package wire
 
 // A Fabric is a faster way than TCP to carry bulk payloads. A Node makes one call
 // at a time to a Fabric and to all that it returns, though not always from the same
-// thread. No call may wait for the peer.
+// thread. No call may wait for the peer. After any error, TCP takes over for that peer.
 type Fabric interface {
 	// Listen prepares the receiving end of one channel. The handle goes to the sender.
 	Listen() (Pending, []byte, error)

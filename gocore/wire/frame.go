@@ -18,17 +18,18 @@ const (
 type kind uint8
 
 const (
-	kindEager  kind = iota + 1 // An offer with its payload.
-	kindNotice                 // An offer without, by send id.
-	kindGrant                  // Receive id has room for send ref, or with 0 for the tag's next offer.
-	kindChunk                  // Payload for receive id at offset ref, and then a seal.
-	kindDone                   // All of send id has arrived.
-	kindTell                   // A control message.
-	kindAck                    // Only the counts that every header has.
-	kindProd                   // Asks for those counts now.
-	kindInvite                 // Asks for a fabric handle.
-	kindHandle                 // Brings it.
-	kindPosted                 // The next buffer in the fabric is for receive id.
+	kindEager   kind = iota + 1 // An offer with its payload.
+	kindNotice                  // An offer without, by send id.
+	kindGrant                   // Receive id has room for send ref, or with 0 for the tag's next offer.
+	kindChunk                   // Payload for receive id at offset ref, and then a seal.
+	kindDone                    // All of send id has arrived.
+	kindTell                    // A control message.
+	kindAck                     // Only the counts that every header has.
+	kindProd                    // Asks for those counts now.
+	kindInvite                  // Asks for a fabric handle.
+	kindHandle                  // Brings it.
+	kindPosted                  // The next buffer in the fabric is for receive id.
+	kindRetreat                 // The sender of this has let go of the fabric, for good.
 )
 
 // A chunk is sound only if this byte follows it. A sender that loses its buffer in
@@ -58,7 +59,7 @@ func (h *header) decode(b *[headerSize]byte) {
 
 // payload returns how many bytes follow the header, not counting a seal.
 func (h *header) payload(lane bool) (int, error) {
-	if h.kind < kindEager || h.kind > kindPosted || lane != (h.kind == kindChunk) {
+	if h.kind < kindEager || h.kind > kindRetreat || lane != (h.kind == kindChunk) {
 		return 0, fmt.Errorf("a stray frame of kind %d", h.kind)
 	}
 	var limit int

@@ -15,7 +15,7 @@ import (
 // link's stream has arrived, which is where the other side resumes.
 const (
 	magic        = "dfccl\x00"
-	revision     = "1" // Of frames and greetings.
+	revision     = "2" // Of frames and greetings.
 	signedSize   = 56
 	greetingSize = signedSize + sha256.Size
 )

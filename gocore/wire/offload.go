@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // offload carries a peer's large payloads through the fabric. The sender fixes their
@@ -11,7 +12,8 @@ import (
 type offload struct {
 	out, in pipe
 	invited bool
-	busy    bool // The peer is in the node's offloading.
+	busy    bool  // The peer is in the node's offloading.
+	failure error // Why this side has retreated.
 }
 
 type pipe struct {
@@ -24,6 +26,9 @@ func (e *pipe) opened() bool { return e.pending != nil || e.channel != nil }
 func (e *pipe) idle() bool   { return e.pending == nil && e.held.head == nil }
 
 func (p *Peer) sendByFabric(r *Request) {
+	if p.offload.failure != nil {
+		return // It waits for onRetreat.
+	}
 	if !p.offload.invited {
 		p.offload.invited = true
 		p.queue(header{kind: kindInvite}, nil)
@@ -52,17 +57,24 @@ func (p *Peer) engage() {
 func (p *Peer) onFabricFrame(h *header, handle []byte) error {
 	o, fabric := p.offload, p.node.config.Fabric
 	switch {
+	case o != nil && h.kind == kindRetreat:
+		p.onRetreat()
+		return nil
+	case o != nil && o.failure != nil:
+		return nil
 	case o != nil && h.kind == kindInvite && !o.in.opened():
 		pending, handle, err := fabric.Listen()
 		if err != nil {
-			return fmt.Errorf("listening on the fabric: %w", err)
+			p.retreat(fmt.Errorf("listening: %w", err))
+			return nil
 		}
 		o.in.pending = pending
 		p.queue(header{kind: kindHandle, size: len(handle)}, handle)
 	case o != nil && h.kind == kindHandle && o.invited && !o.out.opened():
 		pending, err := fabric.Connect(handle)
 		if err != nil {
-			return fmt.Errorf("connecting over the fabric: %w", err)
+			p.retreat(fmt.Errorf("connecting: %w", err))
+			return nil
 		}
 		o.out.pending = pending
 	case o != nil && h.kind == kindPosted && o.in.opened() && h.size <= p.largest:
@@ -83,10 +95,13 @@ func (p *Peer) onFabricFrame(h *header, handle []byte) error {
 func (n *Node) pollFabric() (moved bool) {
 	n.offloading = slices.DeleteFunc(n.offloading, func(p *Peer) bool {
 		o := p.offload
+		if o == nil {
+			return true
+		}
 		for _, e := range [...]*pipe{&o.out, &o.in} {
 			progressed, err := p.pollPipe(e)
 			if moved = moved || progressed; err != nil {
-				p.lose("cannot be reached over the fabric: %v", err)
+				p.retreat(err)
 			}
 		}
 		o.busy = !o.out.idle() || !o.in.idle()
@@ -128,6 +143,29 @@ func (p *Peer) letGo(r *Request) (ended bool) {
 	}
 	p.end(r, r.err)
 	return true
+}
+
+// retreat leaves the fabric for the lanes. An error there says nothing of the peer, since a
+// plugin's connections share queues and endpoints, and one peer's death can fail them all.
+func (p *Peer) retreat(cause error) {
+	if p.offload.failure == nil {
+		p.offload.failure = cause
+		p.closeFabric()
+		p.queue(header{kind: kindRetreat}, nil)
+	}
+}
+
+// onRetreat repeats the granted sends that are left. The peer has reported all that it got
+// through the fabric, which no longer has the buffers of the rest.
+func (p *Peer) onRetreat() {
+	p.retreat(errors.New("it failed at that end"))
+	p.node.complain(new(time.Duration), "using TCP in place of the fabric for %s: %v", p.card, p.offload.failure)
+	p.offload = nil
+	for id, r := range p.sends {
+		if r.partner != 0 {
+			p.backlog.push(id)
+		}
+	}
 }
 
 func (p *Peer) closeFabric() {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"sync"
 	"testing"
@@ -19,6 +20,8 @@ type memoryFabric struct {
 	err      error
 	carried  int
 	unclosed int
+
+	pollsLeft int // Until one poll fails, if not 0.
 }
 
 type memoryEnd struct {
@@ -84,6 +87,9 @@ func (e *memoryEnd) Poll() (finished int, err error) {
 		}
 	}
 	finished, e.finished = e.finished, 0
+	if e.pollsLeft--; e.pollsLeft == 0 {
+		return finished, errTest
+	}
 	return finished, e.err
 }
 
@@ -135,11 +141,48 @@ func TestForgottenGrantKeepsTheFabricInStep(t *testing.T) {
 	require.Equal(t, make([]byte, 1<<20), into)
 }
 
-func TestFabricFailureIsNamed(t *testing.T) {
-	fabric, a, b, send, recv := stalledTransfer(t)
+// Some plugins fail every channel once one has been closed with requests in flight.
+func TestFabricFailureBlamesNoLivePeer(t *testing.T) {
+	fabric, lines := &memoryFabric{stalled: true}, make(chan string, 8)
+	a, b := newPair(t, Config{Fabric: fabric, Log: func(line string) { lines <- line }})
+	got := make([]byte, 1<<20)
+	send, recv := a.send(Tag{}, content(0, len(got))), b.recv(Tag{}, got)
+	eventually(t, func() bool { return locked(b.node, func() bool { return recv.held }) })
 	fabric.with(func() { fabric.err = errTest })
-	sendErr, recvErr := a.wait(t, send), b.wait(t, recv)
-	require.Equal(t, fault.Peer, fault.CodeOf(sendErr))
-	require.Equal(t, fault.Peer, fault.CodeOf(recvErr))
-	require.ErrorContains(t, errors.Join(sendErr, recvErr), "over the fabric: "+errTest.Error())
+	require.NoError(t, errors.Join(a.wait(t, send), b.wait(t, recv)))
+	require.True(t, bytes.Equal(content(0, len(got)), got))
+	roundTrip(t, b, a, 1<<20)
+	require.Zero(t, fabric.unclosed)
+	eventually(t, func() bool { return len(lines) == 2 })
+	require.Contains(t, <-lines+<-lines, errTest.Error())
+}
+
+func TestFabricFailsAtAnyMoment(t *testing.T) {
+	for polls := 1; polls < 100; polls += 9 {
+		fabric := &memoryFabric{pollsLeft: polls}
+		a, b := newPair(t, Config{Fabric: fabric})
+		exchange(t, a, b, 40)
+		require.NoError(t, errors.Join(a.Err(), b.Err()))
+		a.node.Close()
+		b.node.Close()
+		require.Zero(t, fabric.unclosed)
+	}
+}
+
+type deafFabric struct{ Fabric }
+
+func (deafFabric) Listen() (Pending, []byte, error) { return nil, nil, errTest }
+
+func TestFabricThatCannotListenIsLeft(t *testing.T) {
+	a, b := newPair(t, Config{Fabric: deafFabric{}})
+	roundTrip(t, a, b, 1<<20)
+}
+
+func TestDeadPeerIsNamedWhateverTheFabricSays(t *testing.T) {
+	fabric, a, b, send, _ := stalledTransfer(t)
+	b.node.Close()
+	fabric.with(func() { fabric.err = errTest })
+	err := a.wait(t, send)
+	require.Equal(t, fault.Peer, fault.CodeOf(err))
+	require.ErrorContains(t, err, "is gone")
 }

@@ -23,7 +23,7 @@ type Peer struct {
 	lastID    uint64
 	sender
 	receiver
-	offload *offload // Nil unless both sides have a fabric.
+	offload *offload // Nil unless both sides have a fabric that works.
 
 	silence    time.Duration
 	complained time.Duration

@@ -179,7 +179,7 @@ func (l *link) begin(h *header) (into []byte, err error) {
 		if p.node.flushers > 0 {
 			p.node.bell.ring()
 		}
-	case kindInvite, kindPosted:
+	case kindInvite, kindPosted, kindRetreat:
 		err = p.onFabricFrame(h, nil)
 	}
 	if l.target != nil {
