@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,12 +38,14 @@ func TestChild(t *testing.T) {
 }
 
 // startChild returns once the child is connected and has granted.
-func startChild(t *testing.T) (*Peer, *os.Process) {
+func startChild(t *testing.T, settings ...string) (*Peer, *os.Process) {
 	n := newNode(t, Config{})
 	text, err := json.Marshal(n.Card())
 	require.NoError(t, err)
 	child := exec.Command(os.Args[0], "-test.run=^TestChild$")
-	child.Env = append(os.Environ(), childVariable+"="+string(text))
+	child.Env = append(append(os.Environ(), settings...), childVariable+"="+string(text))
+	_, err = child.StdinPipe()
+	require.NoError(t, err)
 	out, err := child.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, child.Start())
@@ -66,6 +69,31 @@ func TestKilledPeerIsNamed(t *testing.T) {
 	require.NoError(t, child.Kill())
 	eventually(t, func() bool { return p.Err() != nil })
 	require.Equal(t, fault.Peer, fault.CodeOf(p.Err()))
+	require.ErrorContains(t, p.Err(), "its process has exited")
+}
+
+// forkOnSignal forks a child that lives until its input ends.
+const forkOnSignal = `
+#include <signal.h>
+#include <unistd.h>
+static void split(int signal) {
+  char byte;
+  if (fork() == 0) _exit(read(0, &byte, 1));
+  kill(getpid(), SIGKILL);
+}
+__attribute__((constructor)) static void arm(void) {
+  sigaction(34, &(struct sigaction){.sa_handler = split, .sa_flags = SA_ONSTACK}, 0);
+}`
+
+func TestKilledPeerIsNamedThoughItsForkLives(t *testing.T) {
+	library := filepath.Join(t.TempDir(), "fork.so")
+	cc := exec.Command("cc", "-shared", "-fPIC", "-o", library, "-xc", "-")
+	cc.Stdin = strings.NewReader(forkOnSignal)
+	output, err := cc.CombinedOutput()
+	require.NoError(t, err, string(output))
+	p, child := startChild(t, "LD_PRELOAD="+library)
+	require.NoError(t, child.Signal(unix.Signal(34)))
+	eventually(t, func() bool { return p.Err() != nil })
 	require.ErrorContains(t, p.Err(), "its process has exited")
 }
 

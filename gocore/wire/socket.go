@@ -87,6 +87,7 @@ func (n *Node) register(fd int, stage stage) (*socket, error) {
 		return nil, err
 	}
 	n.sockets[int32(fd)] = s
+	withhold(fd, true)
 	return s, nil
 }
 
@@ -103,6 +104,7 @@ func (n *Node) discard(s *socket) {
 		delete(n.sockets, int32(s.fd))
 		_ = unix.EpollCtl(n.epoll, unix.EPOLL_CTL_DEL, s.fd, nil)
 		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)
+		withhold(s.fd, false)
 		_ = unix.Close(s.fd)
 	}
 }
