@@ -202,6 +202,28 @@ func TestCloseLetsGoOfBuffers(t *testing.T) {
 	f.Drop(region)
 }
 
+func TestStuckCloseFailsLaterConnections(t *testing.T) {
+	p := build(t, fabrictest.Options{})
+	f, other := open(t, p), open(t, p)
+	pipe := connect(t, f, other)
+	listening, handle, err := other.Listen()
+	require.NoError(t, err)
+	defer listening.Close()
+	p.Word("stuck").Store(1)
+	defer p.Word("stuck").Store(0)
+	pipe.out.Post(make([]byte, 1<<20))
+	pipe.out.Close()
+	f.jobBegan.Store(new(time.Now().Add(-jobLimit)))
+
+	connecting, err := f.Connect(handle)
+	require.NoError(t, err)
+	defer connecting.Close()
+	_, err = outcome(t, connecting)
+	require.Equal(t, errStuck, err)
+	_, _, err = f.Listen()
+	require.Equal(t, errStuck, err)
+}
+
 func TestStuckCloseHoldsNobody(t *testing.T) {
 	p := build(t, fabrictest.Options{})
 	var j journal

@@ -12,10 +12,11 @@ import (
 )
 
 // Ample for whatever else the Fabric's thread is doing, unless the plugin is stuck.
-const listenLimit = 10 * time.Second
+const jobLimit = 10 * time.Second
 
 var (
 	errClosed  = fault.New(fault.Closed, "the network plugin's connection is closed")
+	errStuck   = errors.New("the network plugin is stuck in an earlier call")
 	errWaiting = errors.New("the peer has not yet connected through the network plugin")
 )
 
@@ -56,10 +57,12 @@ func (f *Fabric) Listen() (wire.Pending, []byte, error) {
 	}
 	p := &pending{f: f, handle: handle{hello: hello{limit: f.limit()}}}
 	rand.Read(p.handle.token[:])
-	ctx, cancel := context.WithTimeout(f.life, listenLimit)
+	ctx, cancel := context.WithTimeout(f.life, jobLimit)
 	defer cancel()
-	err := errors.New("the network plugin is stuck in an earlier call")
-	f.run(ctx, func() { err = p.listen() })
+	err := errStuck
+	if !f.stuck() {
+		f.run(ctx, func() { err = p.listen() })
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -117,6 +120,9 @@ func (p *pending) Poll() (wire.Channel, error) {
 	case <-p.failed:
 		return nil, p.err
 	default:
+		if p.f.stuck() {
+			return nil, errStuck
+		}
 		return nil, nil
 	}
 }

@@ -46,6 +46,7 @@ type Fabric struct {
 
 	// Plugins keep an endpoint for each thread that connects, so only one does.
 	jobs      chan func()
+	jobBegan  atomic.Pointer[time.Time] // nil between jobs
 	life      context.Context
 	end       context.CancelFunc
 	workers   sync.WaitGroup // all that may send a job
@@ -91,8 +92,16 @@ func (f *Fabric) serve() {
 		f.config.Bind()
 	}
 	for job := range f.jobs {
+		f.jobBegan.Store(new(time.Now()))
 		job()
+		f.jobBegan.Store(nil)
 	}
+}
+
+// stuck reports whether the Fabric's thread has been in one job for too long.
+func (f *Fabric) stuck() bool {
+	began := f.jobBegan.Load()
+	return began != nil && time.Since(*began) > jobLimit
 }
 
 // run does a job on the Fabric's thread, unless ctx ends before the job's turn comes.
