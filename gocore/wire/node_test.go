@@ -203,6 +203,36 @@ func TestFlushedMessagesOutliveTheSender(t *testing.T) {
 	require.Equal(t, err, b.wait(t, b.send(Tag{}, got)))
 }
 
+func TestForgetKeepsWhatWasSentAndTold(t *testing.T) {
+	a, b := newPair(t, Config{})
+	a.send(Tag{Group: 1}, content(0, eagerLimit))
+	a.Tell(1, []byte("last words"))
+	a.node.Forget(1, errTest)
+	a.node.Flush(generous)
+	a.node.Close()
+	eventually(t, func() bool { return b.Err() != nil })
+
+	got, heard := make([]byte, eagerLimit), make(chan string, 1)
+	require.NoError(t, b.wait(t, b.recv(Tag{Group: 1}, got)))
+	require.True(t, bytes.Equal(content(0, eagerLimit), got))
+	b.node.Listen(1, func(_ *Peer, body []byte) { heard <- string(body) })
+	require.Equal(t, "last words", <-heard)
+}
+
+func TestReceiverThatFlushesAndLeavesFailsNoSend(t *testing.T) {
+	for _, fabric := range []Fabric{nil, new(memoryFabric)} {
+		for range 20 {
+			a, b := newPair(t, Config{Fabric: fabric})
+			send := a.send(Tag{Group: 1}, content(0, 3<<20))
+			require.NoError(t, b.wait(t, b.recv(Tag{Group: 1}, make([]byte, 3<<20))))
+			b.node.Forget(1, errTest)
+			b.node.Flush(generous)
+			b.node.Close()
+			require.NoError(t, a.wait(t, send))
+		}
+	}
+}
+
 func TestWakeAndCloseEndEverySleep(t *testing.T) {
 	n := newNode(t, Config{})
 	start := time.Now()
