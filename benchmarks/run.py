@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from measure import build, gpu_suites, host_suite, plots, pytorch_suites, tables
+from measure import build, gpu_suites, host_suite, hosts_suites, plots, pytorch_suites, tables
 from measure.cases import Job
 from measure.one_host import Gpus, Mps, find_gpus
 from measure.options import GPU_SUITES, SUITES, Options, parse_options
@@ -24,9 +24,11 @@ from measure.runner import run_job
 
 def obstacle(suite: str, options: Options, gpus: Gpus | None) -> str | None:
     """Return what a suite needs and this machine lacks."""
-    if suite not in (*GPU_SUITES, "host") and not importlib.util.find_spec("torch"):
+    native = (*GPU_SUITES, "host", "hosts", "hosts-gpu")
+    if suite not in native and not importlib.util.find_spec("torch"):
         return "PyTorch"
-    on_gpu = suite in (*GPU_SUITES, "pytorch") or (suite == "training" and not options.tiny)
+    on_gpu = suite in (*GPU_SUITES, "hosts-gpu", "pytorch")
+    on_gpu |= suite == "training" and not options.tiny
     return "a GPU" if on_gpu and not gpus else None
 
 
@@ -54,13 +56,19 @@ def jobs(options: Options, gpus: Gpus | None) -> Iterator[Job]:
         yield from pytorch_suites.host_jobs(options)
     if "crowded" in suites:
         yield from pytorch_suites.crowded_jobs(options)
+    if "hosts" in suites:
+        yield from hosts_suites.host_jobs(options)
+    if "hosts-pytorch" in suites:
+        yield from hosts_suites.pytorch_jobs(options)
+    if gpus and "hosts-gpu" in suites:
+        yield from hosts_suites.gpu_jobs(options, gpus)
 
 
 def build_programs(options: Options) -> None:
     suites = options.suite or SUITES
-    if set(suites) & set(GPU_SUITES):
+    if set(suites) & {*GPU_SUITES, "hosts-gpu"}:
         print(build.gpu_program(options.build_dir, options.nccl))
-    if "host" in suites:
+    if set(suites) & {"host", "hosts"}:
         print(build.host_program(options.build_dir))
         for prefix in options.mpi:
             print(build.mpi_program(options.build_dir, host_suite.identify(prefix).name, prefix))

@@ -86,3 +86,5 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     sharing: Sharing = Sharing.NONE
     patience: float = 1  # Times the timeout.
+    two_hosts: bool = False  # The ranks are told that their halves are on different hosts.
+    optional: bool = False  # It is no failure if it cannot start.

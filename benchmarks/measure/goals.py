@@ -132,4 +132,7 @@ def judge(results: Results) -> Iterator[Verdict]:
         points = sized(select("pytorch-host"), size, size)
         yield from speed(f"PyTorch on the host, {format_size(size)}", points, mean=goal)
     yield from speed("more ranks than cores", select("crowded"), least=1)
+    yield from speed("across hosts", select("hosts"), mean=1)
+    yield from speed("PyTorch across hosts", select("hosts-pytorch"), mean=2)
+    yield from speed("GPUs across hosts", select("hosts-gpu"), mean=1)
     yield from costs(results)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measure import build
-from measure.cases import KIB, MIB, WIDTHS, Job
+from measure.cases import KIB, MIB, WIDTHS, Job, Plan
 from measure.options import Options
 
 SIZES = (8, 64, KIB, 8 * KIB, 32 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB)
@@ -60,6 +60,20 @@ def identify(prefix: Path, *, pinned: bool = True) -> Mpi:
     return family(prefix, "core" if pinned else "none")
 
 
+def mpi_job(
+    options: Options, mpi: Mpi, name: str, plan: Plan, settings: dict[str, str], *, started: int
+) -> Job:
+    """Return a job in which mpiexec starts that many ranks."""
+    ranks = next(iter(plan)).ranks
+    # MPI has no 16-bit floats.
+    plan = {c: plan[c] for c in plan if c.collective == "all_reduce" and WIDTHS[c.dtype] > 2}
+    program = build.mpi_program(options.build_dir, mpi.name, mpi.prefix)
+    command = [f"{mpi.prefix}/bin/mpiexec", *mpi.flags, "-n", str(started), str(program)]
+    env = build.loader_path(mpi.prefix / "lib")
+    env["PATH"] = f"{mpi.prefix}/bin{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+    return Job(name, ranks, plan, command, starts_all_ranks=True, env=env | mpi.env | settings)
+
+
 def jobs(options: Options) -> Iterator[Job]:
     cores = len(os.sched_getaffinity(0))
     program = build.host_program(options.build_dir)
@@ -69,16 +83,9 @@ def jobs(options: Options) -> Iterator[Job]:
         cases = options.cases("host", ranks, SIZES, collectives=collectives)
         ours = dict.fromkeys(cases, options.admit(["dfccl", "dfccl:shareable"]))
         yield Job("dfccl on the host", ranks, ours, [str(program)], env=env)
-        # MPI has no 16-bit floats.
-        cases = [c for c in cases if c.collective == "all_reduce" and WIDTHS[c.dtype] > 2]
         for prefix in options.mpi:
             mpi = identify(prefix, pinned=ranks <= cores)
-            peer = build.mpi_program(options.build_dir, mpi.name, prefix)
-            command = [f"{prefix}/bin/mpiexec", *mpi.flags, "-n", str(ranks), str(peer)]
-            paths = build.loader_path(prefix / "lib")
-            paths["PATH"] = f"{prefix}/bin{os.pathsep}{os.environ.get('PATH', os.defpath)}"
             for variant, settings in mpi.variants.items():
                 for name in options.admit([mpi.name + variant]):
                     plan = {case: [name] for case in cases}
-                    peer_env = paths | mpi.env | settings
-                    yield Job(name, ranks, plan, command, starts_all_ranks=True, env=peer_env)
+                    yield mpi_job(options, mpi, name, plan, settings, started=ranks)

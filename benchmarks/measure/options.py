@@ -10,7 +10,8 @@ from measure.cases import COLLECTIVES, WIDTHS, Case, parse_size
 from measure.one_host import NCCL_LIBRARY
 
 GPU_SUITES = ("costs", "collectives", "shareable", "late", "polled", "gradients", "no-mps")
-SUITES = (*GPU_SUITES, "host", "pytorch", "pytorch-host", "crowded", "training")
+HOSTS_SUITES = ("hosts", "hosts-pytorch", "hosts-gpu")
+SUITES = (*GPU_SUITES, "host", "pytorch", "pytorch-host", "crowded", "training", *HOSTS_SUITES)
 MODELS = ("resnet", "gpt")
 
 T = TypeVar("T")
@@ -125,7 +126,7 @@ def parse_options(description: str | None, arguments: Sequence[str] | None = Non
     add_list("--model", one_of(MODELS), f"to train: {', '.join(MODELS)}")
     add("--dtype", choices=WIDTHS, default="float32")
     add("--offset", type=between(0, 1 << 20), default=0, metavar="N", help="misalign by N elements")
-    add("--repetitions", type=between(1, 1000), metavar="N", help="timed turns (default: 7)")
+    add("--repetitions", type=between(1, 1000), metavar="N", help="timed turns (usually 7)")
     add("--dfccl-only", action="store_true", help="leave the peers out")
     add_list("--skip", str, "leave out contenders with these in their names, such as :registered")
     add("--tiny", action="store_true", help="try training out: tiny models on the CPU, beside gloo")

@@ -79,7 +79,7 @@ def draw(results: Results, directory: Path) -> Iterator[Path]:
         bottom[0].set_ylabel("speed-up")
         bottom[0].set_ylim(bottom=0)
         facts = results.facts
-        on_host = suite in ("host", "pytorch-host", "crowded")
+        on_host = suite in ("host", "pytorch-host", "crowded", "hosts", "hosts-pytorch")
         machine = facts["cpu"] if on_host else f"{facts['gpus']} x {facts['gpu']}"
         figure.suptitle(f"{suite}: {collective} of {columns[0][0].case.dtype}\n{machine}")
         path = directory / f"{suite}-{collective}.png"

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,13 @@ def stop(processes: Sequence[Process]) -> None:
                 process.wait(max(0, deadline - time.monotonic()))
 
 
+def two_hosts(ranks: int) -> list[dict[str, str]]:
+    """Return the variables that put each rank on one of two hosts, and say where they meet."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        place = {"BENCHMARK_RENDEZVOUS": f"tcp://127.0.0.1:{probe.getsockname()[1]}"}
+    return [place | {"NCCL_HOSTID": f"host{2 * rank // ranks}"} for rank in range(ranks)]
+
+
 class Attempt:
     """One start of a job's processes. They report as native/report.h describes."""
 
@@ -59,10 +67,14 @@ class Attempt:
             each = [[*command, str(rank)] for rank in range(job.ranks)]
             processes: list[Process] = []
             stack.callback(stop, processes)
-            for words in [command] if job.starts_all_ranks else each:
+            places = two_hosts(job.ranks) if job.two_hosts else [{}] * job.ranks
+            for rank, words in enumerate([command] if job.starts_all_ranks else each):
                 processes.append(
                     subprocess.Popen(
-                        words, env=env, stdin=subprocess.DEVNULL, preexec_fn=os.setpgrp
+                        words,
+                        env=env | places[rank],
+                        stdin=subprocess.DEVNULL,
+                        preexec_fn=os.setpgrp,
                     )
                 )
             return self.watch(processes, directory / "reports")
@@ -126,6 +138,9 @@ def run_job(job: Job, results: Results, mps: Mps, timeout: float) -> None:
         if problem is None:
             return
         mps.stop(wedged=True)
+        if job.optional and attempt.doing == "starting":
+            results.facts[f"{job.name} with {job.ranks} ranks"] = f"cannot run here ({problem})"
+            return
         culprit = attempt.contender
         failures[culprit] += 1
         everywhere = failures[culprit] >= MAX_FAILURES or attempt.doing == "starting"

@@ -1,5 +1,6 @@
 #include <dfccl.h>
 
+#include <cstdlib>
 #include <random>
 
 #include "library.h"
@@ -128,8 +129,10 @@ class Dfccl : public Library {
 }  // namespace
 
 std::unique_ptr<Library> OpenDfccl(Team &team, const std::string &) {
+  // A name serves only ranks on one host.
+  const char *address = std::getenv("BENCHMARK_RENDEZVOUS");
   const std::string rendezvous =
-      "benchmark-" + std::to_string(team.Broadcast(std::random_device()()));
+      address ? address : "benchmark-" + std::to_string(team.Broadcast(std::random_device()()));
   dfccl_config config = DFCCL_CONFIG_INIT;
   config.rank = team.rank();
   config.size = team.size();
