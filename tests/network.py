@@ -28,8 +28,14 @@ def lose(percent):
 
 
 def reset():
-    """Break the connections between the hosts, but for those of PyTorch's store."""
-    run(f"ip netns exec host-a ss -K -t state established dst {HOSTS['host-b']} sport != 29500")
+    """Break the data connections, and return how many there were.
+
+    A broken meeting fails start-up. Its sockets on host-a, like the store's, are IPv6 ones.
+    """
+    command = (
+        f"ip netns exec host-a ss -4HK -t state established dst {HOSTS['host-b']} sport != 29500"
+    )
+    return len(subprocess.run(command.split(), check=True, capture_output=True).stdout.splitlines())
 
 
 def build():
@@ -56,12 +62,15 @@ def main():
     build()
     if options.loss:
         lose(options.loss)
+    broken = 0
     with subprocess.Popen(options.command) as command:
-        while True:
+        while command.poll() is None:
             try:
-                return command.wait(options.resets)
+                command.wait(options.resets)
             except subprocess.TimeoutExpired:
-                reset()
+                broken += reset()
+    print(f"{broken} connections were reset")
+    return command.returncode
 
 
 if __name__ == "__main__":
