@@ -93,7 +93,9 @@ __device__ __forceinline__ bool advance(Job &job, Record &record, u32 lane, bool
   if (op.reduction == kPremulSum) load_scales(op);
   // The next kernel's blocks cannot leave once admitted, so the operation must be sure to end
   // without more room. A seat that attends has had all its blocks begin, and one of them stays.
-  const bool admits = reach == Reach::kEnd && all_attend(job);
+  // A seat with no moves would admit it while its peers' blocks still have everything to do.
+  const bool admits =
+      reach == Reach::kEnd && !(direct && block.program.operand_count == 0) && all_attend(job);
   if (job.turn == 0 && !direct) {
     if (admits) admit_next_kernel();
     if (context.phase == kMatching) context = {0, 0, block.program.early, kRunning};

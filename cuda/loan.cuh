@@ -46,11 +46,14 @@ __device__ __forceinline__ bool finish_lane(const Job &job, u32 *finished, bool 
   if (first_thread()) {
     writes ? end_writes(op) : fence_seats(op);
     last = op.lanes == 1 || atomicAdd(finished, 1u) == op.lanes - 1;
-    if (last) store_relaxed32(address_of(finished), 0);
+    if (last && op.lanes > 1) {
+      store_relaxed32(address_of(finished), 0);
+      fence_device();  // The headers are looked at after the other lanes' loads.
+    }
   }
   if (!__syncthreads_or(last)) return false;
   if (threadIdx.x < op.route.seats && peers_of(kSignal) >> threadIdx.x & 1) {
-    if (op.lanes > 1) fence_seats(op);
+    fence_seats(op);
     store_relaxed(job.at_seat(threadIdx.x, job.row + 8 * op.route.seat),
                   tagged(job.tag, block.row[op.route.seat] | kFinished));
   }
@@ -62,18 +65,24 @@ __device__ __forceinline__ bool holds_up(u32 header, u32 seat, u32 borrowers) {
   return !is_final(header) || (borrowers >> seat & 1 && !(header & kFinished));
 }
 
+// A borrower may have written what it read from a third seat, so every header is looked at once
+// more after the borrowers have finished.
 __device__ __forceinline__ bool await_borrowers(const Job &job, u32 borrowers, Patience &patience) {
-  const u32 seat = threadIdx.x;
-  while (__syncthreads_or(
-      seat < job.op.route.seats &&
-      holds_up(payload_of(load_acquire(job.row + 8 * seat), job.tag), seat, borrowers))) {
-    if (patience.spent()) return false;
+  const u32 seat = threadIdx.x, seats = job.op.route.seats;
+#pragma unroll 1
+  for (u32 looks = borrowers != 0 && seats > 2 ? 2 : 1; looks > 0; looks--) {
+    while (__syncthreads_or(
+        seat < seats &&
+        holds_up(payload_of(load_acquire(job.row + 8 * seat), job.tag), seat, borrowers))) {
+      if (patience.spent()) return false;
+    }
   }
   return true;
 }
 
 // Returns once no live seat can write the output. A lane that is writing needs nothing to finish,
-// not even its host, and a failed communicator starts no more operations.
+// not even its host, and a failed communicator starts no more operations. A seat whose context has
+// faulted counts as dead.
 __device__ __forceinline__ void withdraw(const Job &job) {
   const Op &op = job.op;
   const u32 seat = spare_thread();

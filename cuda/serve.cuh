@@ -138,7 +138,8 @@ __device__ __forceinline__ bool too_narrow(const Engine &engine, const Record &r
 // the goal. They, and all the daemon's blocks, leave when idle. An anchor that is alone in its
 // launch stands back for a wide daemon, which serves everything until it leaves.
 //
-// The daemon also returns with an operation that it has taken, for its caller to start.
+// The daemon also returns with an operation that it has taken, for its caller to start. During an
+// alarm that is queued, since only the queue gives operations up.
 __device__ __forceinline__ Mail serve(const Engine &engine, Goal goal, bool anchor) {
   const bool daemon = goal.op == nullptr;
   const u64 awaited = daemon ? 0 : goal.op->ticket;
@@ -147,7 +148,7 @@ __device__ __forceinline__ Mail serve(const Engine &engine, Goal goal, bool anch
   for (bool first = true; !goal.reached(engine); first = false) {
     // Mail is a slow read, and a wait is often over without it.
     const Mail mail = anchor && (daemon || !first) ? read_mail(engine) : Mail{};
-    if (mail.taken && daemon) return mail;
+    if (mail.taken && daemon && !mail.alarm) return mail;
     if (mail.taken) {
       queue(engine, {block.op, block.op.first_tag, block.op.rows[0], 0}, 0, 0);
       __syncthreads();
