@@ -14,6 +14,7 @@ import dfccl
 from dfccl import NO_STREAM, Status
 from harness import DEVICES, ranks
 from harness.checks import fails
+from harness.cuda import FreshKernels
 from harness.memory import ones
 from harness.mishaps import KILLED, die, frozen, kill, press_ctrl_c_in_a_stall
 from harness.operation import Operation
@@ -95,6 +96,20 @@ def test_synchronize_raises_for_an_operation_that_nobody_waited_for(rank, late):
     else:
         with fails(Status.PEER, "rank 1 aborted"):
             dfccl.synchronize()
+
+
+@ranks(2, on=("gpu",), mps=False, pool="fault", ends={1: KILLED})
+def test_a_faulted_gpu_is_named_while_its_process_lives(rank):
+    comm, x, fault = rank.comm, ones(rank), FreshKernels(1, "trap;")
+    rank.meet()
+    if rank.index == 1:
+        comm.all_reduce(x.array, key="pending", async_op=True, stream=rank.stream)
+        fault.launch_next(rank.stream)
+        rank.expect("named")
+        die()
+    with fails(Status.PEER, "rank 1.* has lost its GPU: .*CUDA_ERROR_"):
+        comm.all_reduce(x.array, key="never", stream=NO_STREAM)
+    rank.post("named")
 
 
 def stall_a_stream_until_ctrl_c(rank):

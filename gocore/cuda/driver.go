@@ -9,6 +9,7 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -29,6 +30,18 @@ func (e *Error) Error() string {
 		return fmt.Sprintf("%s: CUDA error %d", e.Call, e.Code)
 	}
 	return fmt.Sprintf("%s: %s (%s)", e.Call, C.GoString(info.name), C.GoString(info.text))
+}
+
+// IsFault reports whether err says that a context has failed for good, and that its kernels are gone.
+func IsFault(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok {
+		return false
+	}
+	const uncorrectableECC, uncorrectableNVLink, illegalAddress, launchTimeout, assertion = 214, 220, 700, 702, 710
+	const hardwareStack, launchFailed = 714, 719 // All between them are a kernel's faults too.
+	return failure.Code >= hardwareStack && failure.Code <= launchFailed ||
+		slices.Contains([]int{uncorrectableECC, uncorrectableNVLink, illegalAddress, launchTimeout, assertion}, failure.Code)
 }
 
 func check(r C.Result) error {

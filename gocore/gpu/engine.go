@@ -49,6 +49,9 @@ type Engine struct {
 	period   time.Duration
 	busyAt   uint64 // The ticket at the watcher's last look.
 	stats    Stats
+	// inspected is when the context was last asked whether it is sound, or nothing was pending.
+	inspected  time.Time
+	inspecting bool
 }
 
 // Stats counts what the kernels of one context have done.

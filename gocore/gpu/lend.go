@@ -59,7 +59,7 @@ func (t *Team) dead() (bits uint32) {
 		return 0
 	}
 	for rank := range min(t.table.Size, plan.MaxDirectSeats) {
-		if t.shares.Died(rank) {
+		if t.shares.Died(rank) || t.table.Member(rank).Faulted.Load() {
 			bits |= 1 << (abi.DeadShift + rank)
 		}
 	}

@@ -93,6 +93,10 @@ func (t *Team) Each(visit func(*task.Task, task.Streams)) {
 func (t *Team) Abort(err error) {
 	t.engine.mu.Lock()
 	defer t.engine.mu.Unlock()
+	t.abort(err)
+}
+
+func (t *Team) abort(err error) {
 	t.stop(err, false)
 	t.fatal = t.dying
 }

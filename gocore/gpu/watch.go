@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"dfccl/gocore/call"
-	"dfccl/gocore/fault"
+
 	"dfccl/gocore/gpu/abi"
 	"dfccl/gocore/match"
 	"dfccl/gocore/plan"
@@ -37,6 +37,7 @@ func (e *Engine) watch() {
 		reported := e.reported
 		e.reap()
 		e.raiseAlarms(began)
+		e.suspectFault(began)
 		demand, unattended := e.demand()
 		e.rouseDaemon(demand)
 		active := e.ticket != e.busyAt || e.reported != reported || demand > 0
@@ -174,13 +175,7 @@ func (e *Engine) startDaemon(width int) {
 		return
 	}
 	// The launch stays reserved, since a context that refuses one is broken for good.
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, t := range e.teams {
-		if !t.closed {
-			_ = t.table.Fail(fault.New(fault.System, "%s could not start its daemon: %v", t.table.Who(t.table.Rank), err))
-		}
-	}
+	e.breakDown("could not start its daemon", err)
 }
 
 func (t *Team) noticeFailure() {

@@ -59,13 +59,15 @@ type Member struct {
 	presence atomic.Uint32
 	// Wake is what the rank's parked streams wait for. Kernels clear it, and anybody may set it.
 	Wake atomic.Uint64
+	// Faulted says that the rank's CUDA context has failed, so none of its kernels runs.
+	Faulted atomic.Bool
 
 	code   fault.Code
 	length uint32
 	groups [plan.MaxSeats]uint64 // Of fault.Error, up to the first 0.
 	text   [1968]byte
 
-	_ [240]byte // Keeps the pinned part a whole number of pages.
+	_ [236]byte // Keeps the pinned part a whole number of pages.
 	// HeapWanted is how many bytes of its heap the rank would like its peers to map.
 	HeapWanted atomic.Uint64
 	// HeapsMapped is how many of HeapUnit it maps of each rank's. Both only grow.

@@ -110,11 +110,11 @@ class Graph:
 
 
 class FreshKernels:
-    """A module of empty kernels. Under lazy loading, each is loaded by its first use."""
+    """A module of kernels, empty by default. Under lazy loading, each is loaded by its first use."""
 
-    def __init__(self, count):
+    def __init__(self, count, body="ret;"):
         self._names = [f"fresh{i}" for i in range(count)]
-        entries = "".join(f".visible .entry {name}()\n{{\n  ret;\n}}\n" for name in self._names)
+        entries = "".join(f".visible .entry {name}()\n{{\n  {body}\n}}\n" for name in self._names)
         ptx = f".version 7.0\n.target sm_80\n.address_size 64\n{entries}"
         self._module = get("cuModuleLoadData", ptx.encode())
 
