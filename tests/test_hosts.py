@@ -1,5 +1,6 @@
 """What is particular to ranks on several hosts. `make test-hosts` runs other files across hosts."""
 
+import ctypes
 import os
 import time
 from pathlib import Path
@@ -9,10 +10,10 @@ import pytest
 
 import network
 from dfccl import NO_STREAM, Status
-from harness import ranks
+from harness import DEVICES, ranks
 from harness.checks import fails
 from harness.memory import ones
-from harness.mishaps import KILLED, die
+from harness.mishaps import KILLED, beside, die, frozen
 from harness.operation import KINDS, Operation
 from harness.slab import run_and_check
 
@@ -84,6 +85,97 @@ def test_a_small_send_outlives_its_process(rank):
         time.sleep(0.01)
     comm.recv(x, 0)
     assert list(x) == [1] * 4
+
+
+@ranks(2, on=("host",), hosts="ab")
+def test_closing_cancels_what_a_departed_rank_never_joined(rank):
+    comm = rank.group("brief", (0, 1))
+    if rank.index == 0:
+        work = comm.all_reduce(np.ones(4), async_op=True)
+    rank.meet()
+    comm.close()
+    if rank.index == 0:
+        with fails(Status.CLOSED, "cancelled, because rank 0 closed"):
+            work.wait()
+
+
+@ranks(3, on=("host",), hosts="aab")
+def test_a_rank_that_finished_and_closed_is_not_blamed_for_a_slow_one(rank):
+    comm, x, pids = rank.group("brief", range(3)), np.ones(4), rank.pids()
+    comm.barrier()
+    if rank.index < 2:
+        work = comm.all_reduce(x, async_op=True)
+        rank.meet()
+        work.wait()
+    else:
+        rank.meet()
+        time.sleep(0.5)  # Their host's sum is sent by now.
+        with frozen(pids[0]):
+            comm.all_reduce(x)
+            comm.close()
+            time.sleep(2.5)
+    assert list(x) == [3] * 4
+
+
+@ranks(4, on=("host",), hosts="aabb", ends={3: KILLED})
+def test_a_death_is_named_to_a_rank_that_waits_for_a_late_one(rank):
+    rank.comm.barrier()
+    rank.meet()
+    if rank.index == 3:
+        die()
+    if rank.index == 1:
+        with fails(Status.PEER, "rank 3 died"):
+            rank.comm.all_reduce(np.ones(4))
+        rank.post("named")
+    else:
+        rank.expect("named")
+
+
+@ranks(4, on=("host",), hosts="aaab")
+def test_a_late_rank_may_submit_and_close_at_once(rank):
+    comm, x = rank.init("ordered", in_order=True), np.ones(4)
+    time.sleep((0, 1, 1.5, 0)[rank.index])
+    work = comm.all_reduce(x, async_op=True)
+    if rank.index == 1:
+        comm.close()
+    work.wait()
+    assert list(x) == [4] * 4
+
+
+@ranks(2, on=DEVICES, hosts="ab")
+def test_closing_finishes_what_a_peer_has_only_just_submitted(rank):
+    comm, x = rank.group("brief", (0, 1)), ones(rank)
+    if rank.index == 0:
+        work = comm.all_reduce(x.array, async_op=True, stream=NO_STREAM)
+        rank.expect("submitted")
+        comm.close()
+    else:
+        time.sleep(0.5)
+        with rank.stream.held():
+            work = comm.all_reduce(x.array, async_op=True, stream=rank.stream)
+            rank.post("submitted")
+            time.sleep(0.3)
+    work.wait(NO_STREAM)
+    assert (x.read() == 2).all()
+
+
+@ranks(2, on=DEVICES, hosts="ab")
+def test_the_gpu_goes_on_while_a_waiting_thread_lacks_the_interpreter(rank):
+    comm, x = rank.comm, ones(rank)
+
+    def on_the_gpu():
+        time.sleep(0.2 + 0.3 * rank.index)
+        comm.all_reduce(x.array, key="gpu", stream=rank.stream)
+        holding_the_lock = ctypes.PyDLL("libcuda.so.1")
+        assert holding_the_lock.cuStreamSynchronize(ctypes.c_uint64(rank.stream.cuda_stream)) == 0
+
+    if rank.index == 0:
+        with beside(on_the_gpu):
+            comm.all_reduce(np.ones(4), key="host")
+    else:
+        on_the_gpu()
+        comm.all_reduce(np.ones(4), key="host")
+    assert (x.read() == 2).all()
 
 
 @ranks(2, on=("host",), hosts="ab")

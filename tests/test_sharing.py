@@ -115,6 +115,7 @@ def test_deregistered_memory_is_staged_and_may_be_freed(rank):
         until_mapped(rank, slab)
         until(lambda: shareable.deregister(slab.memory.address))
         assert mapped_bytes(rank) == 0
+        rank.meet()  # A peer with an operation pending cannot unmap.
         assert run(rank, slab) == 0
 
 

@@ -17,15 +17,22 @@ import (
 // abroad is what a communicator knows of the ranks on other hosts. While an operation is slow, its
 // monitor asks one rank of each host what the boards there say. The process's lock covers it.
 type abroad struct {
-	hearsay   []hearsay       // By rank.
-	inquiries []inquiry       // By host.
-	ledgers   []*waits.Ledger // By rank, on any host.
+	hearsay   []hearsay         // By rank.
+	inquiries []inquiry         // By host.
+	ledgers   []*waits.Ledger   // By rank, on any host.
+	goneAt    map[int]time.Time // When a stalled operation first found that a rank had gone.
 }
+
+// ledgerAge is how old a ledger from a host that answers can be: the slowest inquiry, and a look at each end.
+const ledgerAge = slowestInquiry + 5*monitorPeriod
+
+const slowestInquiry = time.Second
 
 // hearsay stands in for a rank's board.
 type hearsay struct {
 	Rank    int
 	Fate    string
+	Closing bool // It will submit nothing that its ledger lacks.
 	Silence time.Duration
 	Said    *waits.Report
 }
@@ -73,7 +80,9 @@ func (c *Comm) startProxy() error {
 		}
 	}
 	c.proxy = proxy.NewTeam(options)
-	c.abroad = abroad{make([]hearsay, c.place.Size), make([]inquiry, len(r.atlas.Hosts)), make([]*waits.Ledger, c.place.Size)}
+	c.abroad = abroad{
+		hearsay: make([]hearsay, c.place.Size), inquiries: make([]inquiry, len(r.atlas.Hosts)), ledgers: make([]*waits.Ledger, c.place.Size), goneAt: map[int]time.Time{},
+	}
 	return nil
 }
 
@@ -114,6 +123,27 @@ func (c *Comm) fateAbroad(rank int) string {
 	return c.abroad.hearsay[rank].Fate
 }
 
+// outlasts reports whether an operation has stood still for some time since a rank went. Until then,
+// what that rank did last may have yet to show.
+func (op *standing) outlasts(rank int, by time.Duration) bool {
+	goneAt := op.comm.abroad.goneAt
+	if op.errand == nil {
+		return true
+	}
+	if goneAt[rank].IsZero() {
+		goneAt[rank] = time.Now()
+	}
+	return op.AsOf.Sub(goneAt[rank]) > by
+}
+
+// maySubmit is false once a rank has begun to close.
+func (c *Comm) maySubmit(rank int) bool {
+	if seat, here := c.seatOf(rank); here {
+		return c.table.MaySubmit(seat)
+	}
+	return !c.abroad.hearsay[rank].Closing
+}
+
 func (c *Comm) ledgerIn(report *waits.Report, rank int) *waits.Ledger {
 	for _, group := range report.Groups {
 		if uint64(group.ID) == c.table.ID && group.Rank == rank {
@@ -132,7 +162,7 @@ func (c *Comm) readLedgers() {
 // inquire asks after the ranks that slow operations need. It asks less often, and about fewer
 // operations, the older those are and the more ranks there are to ask and answer.
 func (p *Process) inquire(v *view) {
-	const slowest, crowd = time.Second, 16
+	const crowd = 16
 	for _, c := range p.comms {
 		if c.roster == nil {
 			continue
@@ -141,8 +171,8 @@ func (p *Process) inquire(v *view) {
 		if len(p.syncs) > 0 {
 			quickest, slow = time.Millisecond, 0
 		}
-		quickest = min(quickest*time.Duration(1+c.place.Size/crowd), slowest)
-		question, hosts, period := letter{Group: c.roster.group, From: c.place.Rank}, map[int]bool{}, slowest
+		quickest = min(quickest*time.Duration(1+c.place.Size/crowd), slowestInquiry)
+		question, hosts, period := letter{Group: c.roster.group, From: c.place.Rank}, map[int]bool{}, slowestInquiry
 		for _, op := range slices.Concat(v.threads, v.holds, v.ops) {
 			age := v.now.Sub(op.since)
 			if op.comm != c || age < max(slow, quickest) || len(question.Names) >= max(crowd, MaxRanks/c.place.Size) {
@@ -218,6 +248,7 @@ type membership struct {
 // testify returns what this host's ranks say, as far as it was asked.
 func (c *Comm) testify(question letter) (ranks []hearsay) {
 	for _, rank := range c.table.Seated {
+		closing := !c.maySubmit(rank) // Before the ledger.
 		report := c.witness(rank).Report()
 		said := waits.Report{Failure: report.Failure}
 		if slices.Contains(question.Followed, rank) {
@@ -226,7 +257,7 @@ func (c *Comm) testify(question letter) (ranks []hearsay) {
 		if ledger := c.ledgerIn(report, rank); ledger != nil {
 			said.Groups = []waits.Group{{ID: question.Group, Rank: rank, Ledger: ledger.Extract(question.From, question.Names)}}
 		}
-		ranks = append(ranks, hearsay{rank, c.fate(rank), c.witness(rank).Silent(time.Now()), &said})
+		ranks = append(ranks, hearsay{rank, c.fate(rank), closing, c.witness(rank).Silent(time.Now()), &said})
 	}
 	return ranks
 }

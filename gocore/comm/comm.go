@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-
 	"sync/atomic"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"dfccl/gocore/plan"
 	"dfccl/gocore/proxy"
 	"dfccl/gocore/share"
-
 	"dfccl/gocore/task"
 )
 
@@ -226,16 +224,14 @@ func (c *Comm) leave() {
 	c.release()
 }
 
-// hopeless returns a rank on this host that has not submitted an operation, and has said that it never will.
+// hopeless returns a rank that has not submitted an operation, and has said that it never will.
 func (op *standing) hopeless() (rank int, found bool) {
-	closing := slices.DeleteFunc(slices.Clone(op.Unsubmitted), func(rank int) bool {
-		seat, here := op.comm.seatOf(rank)
-		return !here || op.comm.table.MaySubmit(seat)
-	})
-	if len(closing) == 0 || op.errand != nil && !op.Overdue {
+	closing := slices.DeleteFunc(slices.Clone(op.Unsubmitted), op.comm.maySubmit)
+	if len(closing) == 0 || !op.Stalled {
 		return 0, false
 	}
 	// It may have submitted just before it began to close.
+	op.comm.readLedgers()
 	if op.look(); !slices.Contains(op.Unsubmitted, closing[0]) {
 		return 0, false
 	}
@@ -245,6 +241,11 @@ func (op *standing) hopeless() (rank int, found bool) {
 // drain ends at the latest when the monitor times an operation out.
 func (c *Comm) drain() error {
 	c.process.settleFailures() // Peers are about to ask why this rank has gone.
+	if c.proxy != nil {
+		c.process.mu.Lock()
+		c.process.refresh(time.Now()) // From here on they take its ledger to be final.
+		c.process.mu.Unlock()
+	}
 	c.table.StopSubmitting()
 	var asked time.Time
 	began := time.Now()
@@ -259,8 +260,10 @@ func (c *Comm) drain() error {
 		for _, op := range ops {
 			op.look()
 			_, hopeless := op.hopeless()
-			owed := hopeful && (c.inOrder || op.Kind == plan.Send) && !hopeless
-			due = due || op.streams.Awaited || owed || op.Matched || hopeful && len(op.Unsubmitted) == 0
+			_, fate := op.deserter()
+			unsure := op.errand != nil && time.Since(began) < ledgerAge
+			owed := (c.inOrder || op.Kind == plan.Send || unsure) && !hopeless || len(op.Unsubmitted) == 0
+			due = due || op.streams.Awaited || op.Matched || hopeful && owed && fate == ""
 		}
 		c.process.mu.Unlock()
 		if !due {

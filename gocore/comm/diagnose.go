@@ -25,6 +25,7 @@ func (c *Comm) findDepartures() bool {
 	changed := dead != c.dead || left != c.left
 	c.dead, c.left = dead, left
 	c.table.Dead.Store(uint64(dead))
+
 	alone := c.place.Size > 1
 	for rank := 0; rank < c.place.Size && alone; rank++ {
 		alone = rank == c.place.Rank || c.fate(rank) != ""
@@ -80,18 +81,38 @@ func (p *Process) diagnose(v *view) {
 	}
 }
 
-// departure returns the failure of an operation that needs a rank that has gone.
-func (op *standing) departure() error {
-	c, rank, fate := op.comm, 0, ""
-	if !op.Overdue {
-		return nil
-	}
-	// A rank that closed may have done so because of one that died.
-	for _, other := range op.unfinished() {
-		if theirs := c.fate(other); theirs != "" && (fate == "" || fate == fateLeft && theirs != fateLeft) {
-			rank, fate = other, theirs
+// deserter returns a rank that has gone without finishing an operation, if fate is not empty.
+func (op *standing) deserter() (rank int, fate string) {
+	c := op.comm
+	consider := func(suspects []int, delay time.Duration) {
+		// A rank that closed may have done so because of one that died.
+		for _, other := range suspects {
+			theirs := c.fate(other)
+			if theirs != "" && op.outlasts(other, delay) && (fate == "" || fate == fateLeft && theirs != fateLeft) {
+				rank, fate = other, theirs
+			}
 		}
 	}
+	consider(op.Wanted, monitorPeriod/2)
+	// Across hosts, nobody has finished a collective that a live rank has yet to begin.
+	if fate == "" && op.Stalled && op.errand != nil && !op.Kind.Paired() && slices.ContainsFunc(op.missing(), c.responds) {
+		consider(op.unfinished(), ledgerAge)
+	}
+	return rank, fate
+}
+
+func (c *Comm) responds(rank int) bool {
+	return c.fate(rank) == "" && c.witness(rank).Silent(time.Now()) == 0
+}
+
+// departure returns the failure of an operation that needs a rank that has gone.
+func (op *standing) departure() error {
+	c := op.comm
+	cancelled := c.closed.Load() && !op.waitedFor() && !op.Matched
+	if !op.Stalled || cancelled {
+		return nil
+	}
+	rank, fate := op.deserter()
 	if fate == "" {
 		var found bool
 		if rank, found = op.hopeless(); !found || !op.waitedFor() {

@@ -26,7 +26,6 @@ type Op struct {
 // Run submits all the operations, and then waits for those that are not asynchronous.
 // If one has a bad argument, none is submitted.
 func Run(ops []Op) error {
-
 	if len(ops) == 1 && ops[0].Simple() {
 		return RunOne(&ops[0])
 	}

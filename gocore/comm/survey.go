@@ -120,7 +120,7 @@ func (op *standing) look() {
 		p := task.Look(c.table, op.id.slot, op.route)
 		op.Standing = proxy.Standing{
 			Unsubmitted: slices.Collect(p.Unsubmitted.All()), Unready: slices.Collect(p.Unready.All()), Started: slices.Collect(p.Started.All()),
-			Matched: p.Unsubmitted == 0, Overdue: true,
+			Matched: p.Unsubmitted == 0, Stalled: true, Wanted: slices.Collect(p.Unfinished().All()),
 		}
 	}
 }

@@ -69,7 +69,15 @@ func (en *entry) hold(stream task.Stream) {
 }
 
 // owesResult reports whether a stream would go on with a wrong result if the entry were abandoned.
-func (en *entry) owesResult() bool { return en.streams.Awaited && !en.OnlyGives(en.team.table.Rank) }
+func (en *entry) owesResult() bool { return en.streams.Awaited && !en.onlyGives() }
+
+func (en *entry) onlyGives() bool {
+	table := en.team.table
+	if en.Errand != nil {
+		return en.OnlyGives(table.Seated[table.Rank])
+	}
+	return en.OnlyGives(table.Rank)
+}
 
 // retire ends a pending entry.
 func (e *Engine) retire(en *entry, err error) {
@@ -86,7 +94,7 @@ func (e *Engine) retire(en *entry, err error) {
 		en.team.awaited--
 		en.team.lost = en.team.lost || err != nil
 	}
-	en.team.dropped = en.team.dropped || err != nil && !en.OnlyGives(en.team.table.Rank)
+	en.team.dropped = en.team.dropped || err != nil && !en.onlyGives()
 	en.Entry.End(err)
 	if en.work != nil {
 		en.work.End(err)

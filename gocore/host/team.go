@@ -117,6 +117,9 @@ func (t *Team) Submit(op *task.Task) (*Job, error) {
 	return j, err
 }
 
+// Slot returns where a submitted job is in the table.
+func (j *Job) Slot() match.Slot { return j.task.Slot }
+
 // start makes a job pending, unless it can finish a blocking one at once. That leaves its Work untouched.
 func (t *Team) start(j *Job, unattended bool) (finished bool, err error) {
 	if j.task.InOrder {

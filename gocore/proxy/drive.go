@@ -3,11 +3,16 @@ package proxy
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"dfccl/gocore/fault"
 	"dfccl/gocore/hier"
 	"dfccl/gocore/match"
 )
+
+// maxCopies bounds a team's copies on the GPU, which take a slot each. They need no peer, so
+// they may be waited for.
+const maxCopies = 64
 
 // lane is where one of a job's lanes has got to.
 type lane struct {
@@ -21,7 +26,7 @@ type lane struct {
 }
 
 // drive takes every job as far as it goes, and never waits for a peer.
-func (t *Team) drive() (moved bool) {
+func (t *Team) drive(now time.Time) (moved bool) {
 	if !t.driving.TryLock() {
 		return false
 	}
@@ -29,7 +34,7 @@ func (t *Team) drive() (moved bool) {
 	t.mu.Lock()
 	t.active = append(t.active, t.arrivals...)
 	clear(t.arrivals)
-	t.arrivals = t.arrivals[:0]
+	t.arrivals, t.sweptAt = t.arrivals[:0], t.lookedAt
 	failure := cmp.Or(t.stopped, t.Table.Failure())
 	t.mu.Unlock()
 	if t.failure == nil && failure != nil {
@@ -37,11 +42,12 @@ func (t *Team) drive() (moved bool) {
 		t.Node.Forget(t.Table.ID, failure)
 	}
 
+	elapsed := max(0, now.Sub(t.lookedAt))
+	t.lookedAt = now
 	t.active = slices.DeleteFunc(t.active, func(j *Job) bool {
 		advanced, over := t.advance(j)
-		if moved = moved || advanced || over; advanced {
-			j.touch()
-		}
+		j.clock(advanced, elapsed)
+		moved = moved || advanced || over
 		return over
 	})
 	// What has just been started is worth a look before the sockets are.
@@ -98,6 +104,7 @@ func (t *Team) begin(j *Job) bool {
 			return false
 		}
 	}
+	j.clock(true, 0)
 	j.scratch.busy = true
 	j.begun.Store(true)
 	if j.plan.Meets {
@@ -142,6 +149,10 @@ func (t *Team) run(j *Job, l *lane) (moved, ended bool) {
 				return true, true
 			}
 		}
+		if t.copies >= maxCopies && l.Steps[l.step].Action == hier.Copy && j.onGPU() {
+			t.reap(j, l)
+			return moved, false
+		}
 		if err := t.start(j, l, &l.Steps[l.step]); err != nil {
 			t.blame(j, err)
 			return moved, false
@@ -154,7 +165,10 @@ func (t *Team) run(j *Job, l *lane) (moved, ended bool) {
 // blame fails the communicator for a step's failure, unless that is a peer's loss. The monitor names
 // that, once word of what became of the peer has had time to come.
 func (t *Team) blame(j *Job, err error) {
-	if j.lost.Store(true); fault.CodeOf(err) != fault.Peer && fault.CodeOf(err) != fault.Closed {
+	if !j.lost.Swap(true) {
+		j.clock(true, 0)
+	}
+	if fault.CodeOf(err) != fault.Peer && fault.CodeOf(err) != fault.Closed {
 		_ = t.Table.Fail(err)
 	}
 }

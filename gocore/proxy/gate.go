@@ -72,7 +72,7 @@ func (j *Job) Answered(tag uint64) bool { return j.answered.Load() >= tag }
 
 // Retire says that the stand-in has ended, or will never be launched.
 func (j *Job) Retire() {
-	if !j.enrolled {
+	if j.ordinal == 0 {
 		j.quit.Add(1)
 	}
 	j.retired.Store(true)

@@ -30,24 +30,21 @@ type Job struct {
 	name, tag uint64 // The same on every rank. Its parts are named after the tag.
 	line      uint64 // Those of one line run in turn. 0 is none.
 	notice    uint64 // For a send or a bound receive: its number between the two ranks.
-	enrolled  bool
+	ordinal   uint64 // Among the team's jobs, from 1, once it is enrolled.
 
 	bound   atomic.Bool // It has its name. Only a receive may lack one.
 	begun   atomic.Bool
 	matched atomic.Bool // Every rank has begun.
 	lost    atomic.Bool // A peer that it needs is out of reach.
-	movedAt atomic.Int64
+	stall   atomic.Pointer[stall]
 	blocked atomic.Int64 // The thread that waits for it.
 
 	// The rest is the driver's.
+	still   time.Duration // Since it last moved.
 	scratch *block
 	rooms   [hier.MaxLanes + 1]uint64 // Where each lane's scratch begins.
 	lanes   []*lane
 }
-
-var epoch = time.Now()
-
-func (j *Job) touch() { j.movedAt.Store(int64(time.Since(epoch))) }
 
 func (j *Job) onGPU() bool { return j.task.Memory == call.Device }
 
@@ -97,8 +94,9 @@ func (j *Job) measure(w *hier.Wave) (bytes uint64) {
 
 // Enrol gives the job its place among the communicator's operations.
 func (j *Job) Enrol(c call.Call, ring *timeline.Ring) (number uint64, _ timeline.Entry, _ error) {
-	if c.MustFind && !j.team.HasSent(c.Peer, c.Tag) {
-		return 0, timeline.Entry{}, match.ErrNotFound
+
+	if c.MustFind && !j.team.hasSent(c.Peer, c.Tag) {
+		return 0, timeline.Entry{}, match.ErrNotFound // This spares the planning.
 	}
 	j.task.Call, j.task.Timeline, j.task.Errand = c, ring, j
 	err := j.team.enrol(j)
@@ -111,8 +109,6 @@ func (t *Team) enrol(j *Job) error {
 			return err
 		}
 	}
-	j.touch()
-
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.stopped != nil {
@@ -120,6 +116,9 @@ func (t *Team) enrol(j *Job) error {
 	}
 	if len(t.jobs) >= arena.Slots {
 		return match.TooMany(&j.task.Call)
+	}
+	if j.task.MustFind && len(t.inflow(j.task.Peer).notices[j.task.Tag]) == 0 {
+		return match.ErrNotFound
 	}
 	if j.task.Kind.Paired() {
 		if err := t.pair(j); err != nil {
@@ -129,7 +128,9 @@ func (t *Team) enrol(j *Job) error {
 		t.christen(j)
 	}
 	j.task.Begin(t.Table)
-	j.enrolled, t.jobs[j] = true, struct{}{}
+	t.enrolled++
+	j.ordinal = t.enrolled
+	t.jobs[j] = struct{}{}
 	if j.line != 0 {
 		t.lines[j.line] = append(t.lines[j.line], j)
 	}

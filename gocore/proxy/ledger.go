@@ -56,8 +56,12 @@ type Standing struct {
 	Matched bool
 	// MayBuffer is set for a send that may yet end without its receive.
 	MayBuffer bool
-	// Overdue is set if it has stood still for so long that a rank which has gone cannot have finished it.
-	Overdue bool
+	// Stalled is set if it has long stood still.
+	Stalled bool
+	// Wanted is the ranks that a stalled one is sure to need more from. Others may have finished.
+	Wanted []int
+	// AsOf is when those two were last known to hold.
+	AsOf time.Time
 	// Mismatch is not nil if a rank disagrees on it.
 	Mismatch error
 }
@@ -65,23 +69,26 @@ type Standing struct {
 // Look places an operation by the ranks' ledgers, any of which may be nil or old. The
 // result is empty once the operation has ended here.
 func (t *Team) Look(errand task.Errand, ledger func(rank int) *waits.Ledger) (s Standing) {
-	const grace, matchedGrace, mostBuffered = 500 * time.Millisecond, 5 * time.Second, 64 << 10
+	const mostBuffered = 64 << 10
 	j := errand.(*Job)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if _, pending := t.jobs[j]; !pending {
 		return s
 	}
-	quiet, begun, depth := time.Since(epoch)-time.Duration(j.movedAt.Load()), j.begun.Load(), t.depth(j)
+	begun, stall, depth := j.begun.Load(), j.stall.Load(), t.depth(j)
 	received := j.task.Kind == plan.Recv && j.bound.Load() // Its send may have ended.
 	if s.Matched = j.matched.Load() || received; j.bound.Load() {
 		s.Listing = j.name
 	}
-	s.Overdue = quiet > matchedGrace && (begun || !received) || quiet > grace && (!s.Matched || j.lost.Load())
-	s.MayBuffer = j.task.Buffered() && j.task.InputBytes <= mostBuffered && (!begun || quiet < grace)
+	offered := false
+	if s.Stalled, s.AsOf = stall != nil, t.sweptAt; s.Stalled {
+		s.Wanted, offered = t.wanted(stall)
+	}
+	s.MayBuffer = j.task.Buffered() && j.task.InputBytes <= mostBuffered && !offered
 	switch s.Node = hash(t.Table.ID, j.name); {
 	case !j.bound.Load():
-		s.Node = hash(t.Table.ID, uint64(t.Rank), uint64(j.movedAt.Load()))
+		s.Node = hash(t.Table.ID, uint64(t.Rank), j.ordinal)
 	case j.task.Key != "" || j.task.Captured:
 		s.Node = hash(s.Node, t.finished, uint64(depth))
 	}
@@ -119,6 +126,10 @@ func (t *Team) Look(errand task.Errand, ledger func(rank int) *waits.Ledger) (s 
 		}
 	}
 	slices.Sort(*own)
+	// The stall may be from before a receive heard of its send.
+	if s.Stalled && stall.anyone && (!received || j.lost.Load()) {
+		s.Wanted = slices.Concat(s.Unsubmitted, s.Unready, s.Started)
+	}
 	s.Matched = s.Matched || listings == len(s.Unsubmitted)+len(s.Unready)+len(s.Started)-1
 	return s
 }

@@ -108,8 +108,8 @@ func (t *Team) take(n notice) {
 	}
 }
 
-// HasSent reports whether word has come of a rank's send that awaits this rank's receive.
-func (t *Team) HasSent(rank int, tag int64) bool {
+// hasSent reports whether word has come of a rank's send that awaits this rank's receive.
+func (t *Team) hasSent(rank int, tag int64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.inflows[rank] != nil && len(t.inflows[rank].notices[tag]) > 0

@@ -16,9 +16,12 @@ import (
 
 // part is a step that is under way, on an executor if it has work, and otherwise on the wire.
 type part struct {
-	work    *call.Work
-	gpu     *gpu.Work
+	work   *call.Work
+	gpu    *gpu.Work
+	copies bool // It is this rank's alone.
+	shared
 	request wire.Request
+	peer    int // Of the request.
 }
 
 func (l *lane) take() *part {
@@ -27,6 +30,12 @@ func (l *lane) take() *part {
 	}
 	l.busy++
 	return l.parts[l.busy-1]
+}
+
+func (l *lane) requestWith(peer int) *wire.Request {
+	p := l.take()
+	p.peer = peer
+	return &p.request
 }
 
 // reap drops a lane's parts that have ended.
@@ -49,8 +58,10 @@ func (t *Team) reap(j *Job, l *lane) {
 		if err != nil && t.failure == nil {
 			t.blame(j, err)
 		}
-		l.busy--
-		p.work, p.gpu, l.parts[i], l.parts[l.busy] = nil, nil, l.parts[l.busy], p
+		if l.busy--; p.copies {
+			t.copies--
+		}
+		p.work, p.gpu, p.copies, l.parts[i], l.parts[l.busy] = nil, nil, false, l.parts[l.busy], p
 	}
 }
 
@@ -79,9 +90,9 @@ func (t *Team) start(j *Job, l *lane, s *hier.Step) error {
 	far := t.Atlas.Host(s.Peer) != t.Atlas.Host(t.Rank)
 	switch onGPU := j.onGPU() && l.number != hier.Prelude; {
 	case s.Action == hier.Send && far:
-		t.Peers[s.Peer].Send(&l.take().request, tag, j.bytes(l, s.From))
+		t.Peers[s.Peer].Send(l.requestWith(s.Peer), tag, j.bytes(l, s.From))
 	case s.Action == hier.Recv && far:
-		t.Peers[s.Peer].Recv(&l.take().request, tag, j.bytes(l, s.To))
+		t.Peers[s.Peer].Recv(l.requestWith(s.Peer), tag, j.bytes(l, s.To))
 	case s.Action == hier.Copy && j.at(l, s.From, onGPU) == j.at(l, s.To, onGPU):
 	case s.Action == hier.Copy && !onGPU:
 		reduce.Copy(j.at(l, s.To, false), j.at(l, s.From, false), int(s.To.Bytes))
@@ -136,7 +147,8 @@ func (t *Team) submitPart(j *Job, l *lane, s *hier.Step, tag wire.Tag, onGPU boo
 		}
 		job, err := t.Host.Submit(&op)
 		if err == nil {
-			l.take().work = &job.Work
+			p := l.take()
+			p.work, p.shared = &job.Work, shared{job.Slot(), op.Route}
 		}
 		return err
 	}
@@ -155,7 +167,10 @@ func (t *Team) submitPart(j *Job, l *lane, s *hier.Step, tag wire.Tag, onGPU boo
 	work, err := t.GPU.Submit(&op)
 	if err == nil {
 		p := l.take()
-		p.work, p.gpu = &work.Work, work
+		p.work, p.gpu, p.shared = &work.Work, work, shared{op.Slot, op.Route}
+		if p.copies = s.Action == hier.Copy; p.copies {
+			t.copies++
+		}
 	}
 	return err
 }

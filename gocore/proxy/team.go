@@ -44,10 +44,12 @@ type Team struct {
 	roused  atomic.Int32 // Counts what a sleeper must not miss.
 
 	// driving covers the running of jobs. It can be held for long, so the monitor never takes it.
-	driving sync.Mutex
-	active  []*Job
-	spare   []*lane
-	failure error
+	driving  sync.Mutex
+	active   []*Job
+	spare    []*lane
+	failure  error
+	lookedAt time.Time
+	copies   int // Parts under way that copy on the GPU.
 
 	mu       sync.Mutex
 	jobs     map[*Job]struct{}
@@ -56,7 +58,9 @@ type Team struct {
 	chains   map[chain]*block
 	numbers  [2]uint64         // Of the next collectives without a key.
 	captures map[uint64]uint64 // How often each key has been captured.
-	finished uint64            // waits.Ledger.Finished.
+	enrolled uint64
+	sweptAt  time.Time // When the driver's last complete look at the jobs began.
+	finished uint64    // waits.Ledger.Finished.
 	transfers
 	stopped error
 	driven  bool // The goroutine runs.
@@ -101,6 +105,14 @@ func (t *Team) await(j *Job, interrupt call.Interrupt) (err error) {
 	const awake = 200 * time.Microsecond
 	var asked time.Time
 	thread, began := 0, time.Now()
+	if ask := interrupt; ask != nil {
+		// The answer may wait for a thread that waits for the GPU, so the goroutine works meanwhile.
+		interrupt = func() bool {
+			t.stopWaiting()
+			defer t.waiters.Add(1)
+			return ask()
+		}
+	}
 	t.work(func(now time.Time) bool {
 		if thread == 0 && now.Sub(began) > awake {
 			thread = unix.Gettid()
@@ -151,7 +163,7 @@ func (t *Team) work(over func(now time.Time) bool) {
 	var roused int32
 	for now, movedAt := time.Now(), time.Now(); !over(now); now = time.Now() {
 		mark := t.Node.Mark()
-		if moved := t.drive(); moved || roused != t.roused.Load() {
+		if moved := t.drive(now); moved || roused != t.roused.Load() {
 			movedAt, roused = time.Now(), t.roused.Load()
 		} else if pause := now.Sub(movedAt) / share; pause < shortest {
 			if pause > 2*time.Microsecond {
@@ -209,6 +221,12 @@ func (t *Team) Close(done func()) {
 	t.Node.Forget(t.Table.ID, cause)
 	t.Node.Forget(t.channel(t.Rank), cause)
 	go func() {
+		// With no job left, no waiter can start another driver.
+		t.work(func(time.Time) bool {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			return len(t.jobs) == 0
+		})
 		t.driver.Wait()
 		done()
 	}()
