@@ -86,9 +86,11 @@ func (p *Process) noticeFailures() {
 				c.proxy.Spread()
 			}
 			// The ranks of a cycle hear of it from each other, as it is gone before all have seen it.
+			cycle := *failure
+			cycle.Relayed = false // The other groups' hosts have yet to be told.
 			for _, other := range p.comms {
 				if slices.Contains(failure.Groups, other.table.ID) {
-					_, again = other.table.Fail(failure), true
+					_, again = other.table.Fail(&cycle), true
 				}
 			}
 			if failure.Code == fault.Closed || failure.Code == fault.Interrupted {

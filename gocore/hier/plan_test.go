@@ -88,7 +88,7 @@ func costs(atlas *Atlas, kind plan.Kind, bytes uint64) (peers int, scratch uint6
 	return len(far), scratch
 }
 
-// With -v this prints the table of docs/hosts.md.
+// With -v this prints the table of docs/performance.md.
 func TestGrowth(t *testing.T) {
 	for _, hosts := range []int{2, 8, 32, 128} {
 		var before, after runtime.MemStats

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,16 @@ type bell struct {
 	busy, idle []eventfd
 	closed     bool
 	inside     sync.WaitGroup
+}
+
+// open provides for one sleeper, which is then served even if descriptors run short.
+func (b *bell) open() error {
+	e, err := newEventfd()
+	if err != nil {
+		return fmt.Errorf("creating an eventfd: %w", err)
+	}
+	b.idle = append(b.idle, e)
+	return nil
 }
 
 func (b *bell) ring() {
@@ -61,6 +72,15 @@ func (b *bell) sleep(mark uint64, fd int, most time.Duration) {
 		b.idle = append(b.idle, e)
 	}
 	b.inside.Done()
+}
+
+// trim gives back what a passing crowd of sleepers needed.
+func (b *bell) trim() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for ; len(b.idle) > 1; b.idle = b.idle[1:] {
+		_ = unix.Close(int(b.idle[0]))
+	}
 }
 
 // close returns when no thread sleeps, or will.

@@ -103,6 +103,7 @@ func open(config Config, nics []nic) (_ *Node, err error) {
 		_ = unix.Close(n.epoll)
 		return nil, fmt.Errorf("creating an epoll: %w", err)
 	}
+	err = n.bell.open()
 	for i := 0; i < len(nics) && err == nil; i++ {
 		err = n.listen(nics[i].prefix.Addr())
 	}

@@ -94,6 +94,7 @@ func (n *Node) tend() {
 	now := n.now()
 	if elapsed := now - n.ticked; elapsed >= tick {
 		n.ticked = now
+		n.bell.trim()
 		for _, s := range n.listeners {
 			n.await(s, unix.EPOLLIN)
 		}
