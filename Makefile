@@ -16,6 +16,8 @@
 # ARCHS=90 builds the kernel for fewer GPUs. PYTEST_ARGS goes to pytest.
 
 PYTHON ?= python3
+# The oldest PyTorch has no build for a later one.
+OLD_PYTHON ?= python3.14
 VENV ?= .venv
 
 # go-nvml wraps NVML's deprecated functions too, and would warn about each.
@@ -85,11 +87,13 @@ test-go:
 	go test ./gocore/verify # Without the race detector it covers every rank count.
 	go test ./gocore/comm -run AcrossHosts/more -effort 2
 
-# The example builds as a user's program would: against the installed wheel alone.
+# The example builds as a user's program would: against the installed wheel alone. The header also
+# serves programs in older C.
 test-c: install
 	include=$$($(BIN)/python -c 'import dfccl; print(dfccl.include_dir())') && \
 	lib=$$($(BIN)/python -c 'import dfccl; print(dfccl.library_dir())') && \
-	$(CC) -std=c11 -Wall -Wextra -Wpedantic -Werror capi/examples/any_order.c -o build/any_order \
+	$(CC) -std=c11 -Wall -Wextra -Wpedantic -Werror -fsyntax-only "$$include/dfccl.h" && \
+	$(CC) -std=c23 -Wall -Wextra -Wpedantic -Werror capi/examples/any_order.c -o build/any_order \
 		-I"$$include" -L"$$lib" -Wl,-rpath,"$$lib" -ldfccl
 	build/any_order
 
@@ -121,6 +125,7 @@ $(TORCH_TESTS): test-torch-%: build/torch-% wheel
 
 $(TORCH_ENVS): %: %/installed
 
+build/torch-2.10/installed: PYTHON = $(OLD_PYTHON)
 build/torch-%/installed: tests/pytorch/requirements-%.txt tests/pytorch/requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m $(PIP_INSTALL) --requirement $<

@@ -4,7 +4,7 @@
 #include "loader.h"
 
 /* Lives outside Go, whose calls have no thread to keep it on. Only a failure writes it. */
-static _Thread_local char message[DFCCL_MESSAGE_BYTES];
+static thread_local char message[DFCCL_MESSAGE_BYTES];
 
 #define FORWARD(member, ...)                             \
   const dfccl_core *core;                                \

@@ -21,8 +21,9 @@ RECORDS = ROOT / "build/kernels"
 
 NVRTC = "nvidia-cuda-nvrtc-cu12"
 DEFAULT_ARCHS = "80 90 100 120 ptx"
+# NVRTC 12 serves CUDA 12 drivers too, and stops at C++20.
 # NVRTC's own cache would start the CUDA driver, and a hit in it has no ptxas report.
-OPTIONS = ["-std=c++17", "-default-device", "--no-cache", "--ptxas-options=-v"]
+OPTIONS = ["-std=c++20", "-default-device", "--no-cache", "--ptxas-options=-v"]
 
 
 class CompileError(Exception):

@@ -43,7 +43,7 @@ def run(*command: str | Path, stdout: IO[bytes] | None = None) -> None:
 def link_library(output: str, sources: str, *options: str) -> None:
     run(
         *shlex.split(os.environ.get("CC", "cc")),
-        *("-std=c11", "-O2", "-Wall", "-Wextra", "-Icapi/include", "-pthread", "-fPIC"),
+        *("-std=c23", "-O2", "-Wall", "-Wextra", "-Icapi/include", "-pthread", "-fPIC"),
         *shlex.split(os.environ.get("CFLAGS", "")),
         *("-shared", "-o", NATIVE / output),
         *sorted(path.relative_to(ROOT) for path in ROOT.glob(sources)),

@@ -42,7 +42,7 @@ def program_path(directory: Path, name: str, header: Path) -> Path:
 def make(program: Path, compiler: Sequence[str], units: Sequence[str], link: Sequence[str]) -> None:
     print(f"Building {program}", file=sys.stderr)
     program.parent.mkdir(parents=True, exist_ok=True)
-    command = [*compiler, "-O2", "-std=c++17"]
+    command = [*compiler, "-O2", "-std=c++20"]  # The newest that nvcc takes.
     with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
 
         def compile_unit(unit: str) -> str:

@@ -2,7 +2,6 @@
 #ifndef DFCCL_GOCORE_CUDA_CALLS_H_
 #define DFCCL_GOCORE_CUDA_CALLS_H_
 
-#include <stdbool.h>
 
 #include "abi.h"
 

@@ -1,6 +1,7 @@
 package cuda
 
 /*
+#cgo CFLAGS: -std=gnu23
 #cgo LDFLAGS: -ldl
 #include "calls.h"
 */

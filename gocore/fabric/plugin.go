@@ -1,6 +1,7 @@
 package fabric
 
 /*
+#cgo CFLAGS: -std=gnu23
 #cgo LDFLAGS: -ldl
 #include <stdlib.h>
 #include "calls.h"

@@ -4,7 +4,7 @@
 atomic_ulong main_thread;
 
 /* Set while this thread closes a communicator and has no wish to wait for late peers. */
-static _Thread_local bool hurried;
+static thread_local bool hurried;
 
 /* Only the main thread runs signal handlers. Any other stays away from the GIL, because it
  * may be a daemon thread that outlives the interpreter. What a handler raises stays pending

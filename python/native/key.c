@@ -1,7 +1,7 @@
 /* The key that `with dfccl.key(...)` gives to a thread's collectives. */
 #include "native.h"
 
-static _Thread_local PyObject *current;
+static thread_local PyObject *current;
 
 bool full_key(PyObject *given, PyObject **key) {
   if (given == Py_None) {

@@ -3,7 +3,7 @@
 
 /* The list that this thread's open batch collects into, or NULL. Its items are capsules,
  * each of which owns a Call. */
-static _Thread_local PyObject *batch;
+static thread_local PyObject *batch;
 
 static PyObject *result_of(const Call *call) {
   return Py_NewRef(call->work ? call->work : Py_None);

@@ -5,7 +5,7 @@ OUT ?= $(ROOT)/build/emulator
 KERNELS ?= probe daemon
 
 CXXFLAGS ?= -O2 -g1
-FLAGS := -std=c++17 -Wall -Wextra -fPIC -pthread -fvisibility=hidden -fcf-protection=none -MMD -MP
+FLAGS := -std=c++23 -Wall -Wextra -fPIC -pthread -fvisibility=hidden -fcf-protection=none -MMD -MP
 # A misaligned access faults on a GPU, so it must not pass here.
 SANITIZE := -fsanitize=alignment -fno-sanitize-recover=alignment
 

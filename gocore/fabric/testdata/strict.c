@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +96,7 @@ typedef struct Handle {
   char padding[NET_HANDLE_BYTES - 44];
   int last;  // Shows that every byte travelled.
 } Handle;
-_Static_assert(sizeof(Handle) == NET_HANDLE_BYTES, "");
+static_assert(sizeof(Handle) == NET_HANDLE_BYTES);
 
 static NetLogger *logger;
 static struct in_addr here;
