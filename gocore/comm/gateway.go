@@ -2,6 +2,7 @@ package comm
 
 import (
 	"encoding/json"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -57,7 +58,11 @@ func (f *founder) openGateway(index int, toward string) (_ *gateway, err error) 
 		Protocol: protocol, Interfaces: f.getenv("NCCL_SOCKET_IFNAME"), Family: f.getenv("NCCL_SOCKET_FAMILY"),
 		Toward: toward, Patience: f.settings.Timeout, Log: func(line string) { plugin.Log("%s", line) },
 	}
-	if seat, _ := f.neighbourhood(); g.fabric != nil {
+	// Pumps poll, so they get only cores that the host's ranks can spare.
+	const mostPumps = 4
+	seat, seats := f.neighbourhood()
+	config.Pumps = min(runtime.GOMAXPROCS(0)/seats/2-1, mostPumps)
+	if g.fabric != nil {
 		config.Fabric = g.fabric
 	} else if advice := fabric.Advice("/sys", f.getenv); advice != "" && seat == 0 {
 		config.Log(advice)

@@ -131,6 +131,7 @@ func (n *Node) challenge(s *socket, hello *greeting) {
 // lower id wins. A dial that began before the link last came up has already lost.
 func (n *Node) welcome(s *socket, proof *greeting) {
 	l, p := s.link, s.link.peer
+	l.settle()
 	switch {
 	case p.Err() != nil:
 		n.refuse(s, stepGivenUp)

@@ -11,7 +11,7 @@
 // go, and an unmatched operation never blocks a link.
 //
 // Whoever waits, works: sockets never block, and Poll drives them on the caller's
-// thread. One lock guards a node and all that it owns.
+// thread. One lock guards a node and all that it owns. Only pumps work outside it.
 //
 // It imports only fault from the project.
 package wire

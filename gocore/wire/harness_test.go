@@ -16,6 +16,7 @@ const generous = 30 * time.Second
 
 func newNode(t testing.TB, config Config) *Node {
 	config.Interfaces = cmp.Or(config.Interfaces, "=lo")
+	config.Pumps = cmp.Or(config.Pumps, 2) // They sleep at first, so the links do their share too.
 	n, err := Open(config)
 	require.NoError(t, err)
 	t.Cleanup(n.Close)

@@ -40,6 +40,13 @@ type link struct {
 
 func (l *link) up() bool { return l.socket != nil && l.socket.stage == established }
 
+// settle brings the parser up to date, and gets its buffer back.
+func (l *link) settle() {
+	if l.socket != nil {
+		l.socket.reader.settle()
+	}
+}
+
 // needed reports whether the peer cannot do without the link.
 func (l *link) needed() bool {
 	if l.index == 0 || l.acked < l.queued {
@@ -98,7 +105,7 @@ func (l *link) flush() {
 	if l.index == 0 && l.sent < l.queued {
 		l.write(l.log.all()[l.sent-l.acked:])
 	}
-	for more := l.index > 0; more && l.sent < l.queued; {
+	for more := l.index > 0; more && l.sent < l.queued && l.socket.writer == nil; {
 		more = l.writeChunk()
 	}
 }
@@ -131,7 +138,7 @@ func (l *link) abandon() {
 
 func (l *link) read() {
 	n := l.peer.node
-	for total := 0; total < readBudget; {
+	for total := 0; total < readBudget && l.socket.reader == nil && !l.pumpIn(); {
 		room := len(l.parser.into)
 		got, errno := l.socket.read(l.parser.into, n.scratch[:])
 		switch {

@@ -26,6 +26,8 @@ type Config struct {
 	Patience time.Duration
 	// Fabric, if both sides have one, carries large payloads.
 	Fabric Fabric
+	// Pumps is how many threads may help with large payloads over TCP.
+	Pumps int
 	// Log is called on the node's goroutine.
 	Log func(string)
 }
@@ -63,6 +65,7 @@ type Node struct {
 	touched   []*Peer
 	forgotten map[uint64]error
 	flushers  int
+	pumps     []*pump
 	stats     Stats
 	mailroom
 
@@ -107,6 +110,7 @@ func open(config Config, nics []nic) (_ *Node, err error) {
 	for i := 0; i < len(nics) && err == nil; i++ {
 		err = n.listen(nics[i].prefix.Addr())
 	}
+	n.startPumps()
 	go n.run()
 	if err != nil {
 		n.Close()
@@ -181,6 +185,9 @@ func (n *Node) Close() {
 	}
 	for _, p := range n.peers {
 		p.fail(errClosed)
+	}
+	for _, p := range n.pumps {
+		close(p.wake)
 	}
 	clear(n.handlers)
 	n.alarm(-1)

@@ -142,7 +142,12 @@ func TestSenderForgetsHalfwayAndNoWrongDataIsAccepted(t *testing.T) {
 	a.node.Forget(1, errTest)
 	require.False(t, pending(send))
 	require.Equal(t, errTest, a.wait(t, send))
-	locked(b.node, func() bool { b.links[1].broke(errTest); return true })
+	locked(b.node, func() bool {
+		for _, lane := range b.links[1:] {
+			lane.broke(errTest)
+		}
+		return true
+	})
 	resume()
 	roundTrip(t, a, b, chunkLimit)
 	require.True(t, pending(recv))

@@ -153,6 +153,7 @@ func (p *Peer) end(r *Request, err error) {
 	}
 	for _, l := range p.links {
 		if l.target == r {
+			l.settle()
 			l.target, l.parser.into = nil, nil
 		}
 	}

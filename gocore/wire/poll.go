@@ -25,6 +25,7 @@ func (n *Node) poll() (moved bool) {
 	if n.closed {
 		return false
 	}
+	n.collectPumps()
 	ready, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(n.epoll),
 		uintptr(unsafe.Pointer(&n.events)), uintptr(len(n.events)), 0, 0, 0)
 	if errno != 0 {

@@ -30,6 +30,9 @@ type socket struct {
 	since  time.Duration
 	remote netip.Addr // Of an accepted socket.
 
+	reader, writer *pump
+	failed         bool // For a pump. The link is left to find out how.
+
 	greeting [greetingSize]byte
 	have     int
 	nonces   nonces
@@ -101,6 +104,8 @@ func (n *Node) await(s *socket, events uint32) {
 // discard does not rely on close, which does nothing while a forked child has the socket.
 func (n *Node) discard(s *socket) {
 	if s != nil {
+		s.reader.settle()
+		s.writer.settle()
 		delete(n.sockets, int32(s.fd))
 		_ = unix.EpollCtl(n.epoll, unix.EPOLL_CTL_DEL, s.fd, nil)
 		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR)

@@ -24,7 +24,11 @@ var (
 func (p *Peer) stripe() {
 	width := 0
 	if p.nextToStripe() != nil {
-		width = min(1+p.underway/(2*chunkLimit), max(minLanes, min(2*len(p.routes), maxLanes)))
+		perLane := 2 * chunkLimit
+		if len(p.node.pumps) > 0 {
+			perLane = chunkLimit / 4
+		}
+		width = min(1+p.underway/perLane, max(minLanes, min(2*len(p.routes), maxLanes)))
 		p.link(width)
 	}
 	lanes := p.links[1:]
@@ -78,16 +82,17 @@ func (l *link) writeChunk() bool {
 	c := &chunks[i]
 	inHeader := min(l.sent-c.start, headerSize)
 	inData := l.sent - c.start - inHeader
-	if c.data != nil {
-		l.write(c.header[inHeader:], c.data[inData:], sealed)
-	} else {
+	if c.data == nil {
 		l.write(c.header[inHeader:], zeros[inData:c.end-c.start-headerSize])
+	} else if !l.pumpOut(c, inHeader, inData) {
+		l.write(c.header[inHeader:], c.data[inData:], sealed)
 	}
 	return l.sent == c.end
 }
 
 // onDone also releases what each lane carried before the send's last chunk.
 func (p *Peer) onDone(id uint64) {
+	p.settleSend(id)
 	for _, l := range p.links[1:] {
 		var end uint64
 		for i, chunks := 0, l.chunks.all(); i < len(chunks) && chunks[i].end <= l.sent; i++ {
@@ -104,6 +109,7 @@ func (p *Peer) onDone(id uint64) {
 
 // retire takes a send's buffer away from the lanes.
 func (p *Peer) retire(r *Request) {
+	p.settleSend(r.id)
 	delete(p.sends, r.id)
 	if r.partner != 0 {
 		p.underway -= len(r.data)
