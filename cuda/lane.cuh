@@ -41,9 +41,11 @@ __device__ __forceinline__ bool prepare(const Job &job, u32 lane, const Context 
 }
 
 // Makes this seat's header known in block.row, and to the peers if this lane offers.
-__device__ __forceinline__ bool learn_offer(const Job &job, Context &context, Reach reach) {
+__device__ __forceinline__ bool learn_offer(const Job &job, bool ragged, Context &context,
+                                            Reach reach) {
   const u32 seat = job.op.route.seat;
   if (context.phase == kUnoffered) {
+    if (job.op.flags & kFlagFerries) load_ferry(job.op, ragged);
     offer(job, block.row[seat] | (reach == Reach::kEnd ? 0 : kUnattended));
   } else if (offers_eager(job.op)) {
     Patience patience(reach == Reach::kQuantum ? Patience::kLeast : Patience::kStalled);
@@ -69,7 +71,7 @@ __device__ __forceinline__ bool advance(Job &job, Record &record, u32 lane, bool
   const Op &op = job.op;
   Patience patience(budget);
   if (context.phase <= kPushing) {
-    if (!learn_offer(job, context, reach)) return false;
+    if (!learn_offer(job, ragged, context, reach)) return false;
     if (reach == Reach::kQuantum && context.phase == kUnoffered && first_thread())
       job.report(kQueued);
     context.phase = kMatching;

@@ -62,6 +62,11 @@ __device__ __noinline__ void move_any_tiles(Move move, bool reduces, u32 bytes) 
   }
 }
 
+// A copy to or from the host, which needs the most loads in flight.
+__device__ __noinline__ void copy_far(Move move, bool ragged) {
+  ragged ? move_any_tiles(move, false, 0) : copy_tiles(move);
+}
+
 // Calls sum(Format()) and returns true if the step is one of the sums that have code of their own.
 template <class Sum>
 __device__ __forceinline__ bool with_common_sum(const Move &move, Sum sum) {

@@ -74,6 +74,15 @@ __device__ __forceinline__ void push(const Op &op, bool ragged) {
   }
 }
 
+// The early step of a ferry, for the threads that send its header next. After an abandoned
+// operation the proxy may still be using the target.
+__device__ __forceinline__ void load_ferry(const Op &op, bool ragged) {
+  if (__syncthreads_or(first_thread() && load_relaxed32(op.spoiled))) return;
+  copy_far(move_of(op, op.first, block.program.steps[0]), ragged);
+  __syncthreads();
+  if (spare_thread() < op.route.seats) fence_system();
+}
+
 // The steps after the early one. They wait only for packets.
 __device__ __forceinline__ bool run_eager(const Op &op, bool ragged, Context &context,
                                           Patience &patience) {
@@ -83,7 +92,10 @@ __device__ __forceinline__ bool run_eager(const Op &op, bool ragged, Context &co
     const Move move = move_of(op, op.first, step);
     u32 row = context.row;
     const auto sum = [&](auto format) { row = reduce_rows<decltype(format), false>(move, row); };
-    if (!ragged && step.action == kCopy) {
+    if (op.route.credits == 0) {  // It is the proxy's, and has no packets.
+      copy_far(move, ragged);
+      row = kAllRows;
+    } else if (!ragged && step.action == kCopy) {
       row = copy_rows<false, false>(move, row);
     } else if (ragged || !with_common_sum(move, sum)) {
       row = move_any_rows(move, step.action, row);

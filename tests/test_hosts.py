@@ -178,6 +178,28 @@ def test_the_gpu_goes_on_while_a_waiting_thread_lacks_the_interpreter(rank):
     assert (x.read() == 2).all()
 
 
+@ranks(2, on=DEVICES, hosts="ab")
+def test_two_threads_on_one_stream_keep_their_data_apart(rank):
+    """Small blocking calls reuse pinned memory, which their kernels fill."""
+    comm, count = rank.comm, 40
+    arrays = [rank.buffer(np.full(999, number, np.float32)) for number in range(count)]
+
+    def reduce_every(step, first, **how):
+        return [
+            comm.all_reduce(arrays[number].array, key=str(number), stream=rank.stream, **how)
+            for number in range(first, count, step)
+        ]
+
+    if rank.index == 0:
+        with beside(lambda: reduce_every(2, 0)):
+            reduce_every(2, 1)
+    else:
+        for work in reduce_every(1, 0, async_op=True):
+            work.wait(NO_STREAM)
+    rank.stream.synchronize()
+    assert [set(x.read()) for x in arrays] == [{2 * number} for number in range(count)]
+
+
 @ranks(2, on=("host",), hosts="ab")
 def test_shrinking_is_refused(rank):
     with fails(Status.LIMIT, "spans hosts"):

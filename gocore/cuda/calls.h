@@ -2,7 +2,6 @@
 #ifndef DFCCL_GOCORE_CUDA_CALLS_H_
 #define DFCCL_GOCORE_CUDA_CALLS_H_
 
-
 #include "abi.h"
 
 #pragma GCC visibility push(hidden)
@@ -76,6 +75,7 @@ Result dfcu_launch(CUcontext context, CUfunction function, unsigned blocks, unsi
                    CUstream stream, void *arg, bool overlap);
 Result dfcu_new_stream(CUcontext context);
 Result dfcu_sync_stream(CUcontext context, CUstream stream);
+Result dfcu_stream_id(CUcontext context, CUstream stream);
 Result dfcu_query_stream(CUcontext context, CUstream stream);
 Result dfcu_wait_value(CUcontext context, CUstream stream, CUdeviceptr word, uint64_t value);
 Result dfcu_sync(CUcontext context);

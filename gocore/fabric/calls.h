@@ -3,7 +3,6 @@
 #ifndef DFCCL_GOCORE_FABRIC_CALLS_H_
 #define DFCCL_GOCORE_FABRIC_CALLS_H_
 
-
 #include "abi.h"
 
 #pragma GCC visibility push(hidden)

@@ -55,6 +55,9 @@ func (t *Team) describe(en *entry) {
 		op.Arenas, op.Route.Seats = en.Errand.Rows(), 2
 		op.Home, op.Rows = op.Arenas, [2]uint64{op.Arenas, op.Arenas + task.ErrandRow}
 		op.Abandon = t.inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).AbandonErrands))
+		if en.Plan.Extents != nil {
+			op.Input, op.Output, op.Flags = 0, 0, op.Flags|abi.FlagFerries // Its extents are addresses.
+		}
 	}
 	if en.Plan.Direct.Program != nil && t.lend(en) {
 		op.First, op.Lanes = t.describePass(&en.Plan.Direct), uint32(en.Plan.Direct.Lanes)

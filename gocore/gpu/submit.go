@@ -135,7 +135,6 @@ func (t *Team) enroll(en *entry) (err error) {
 		if en.extents, err = e.extents.get(e); err != nil {
 			return err
 		}
-		copy(en.extents.pieces[:], en.Plan.Extents)
 	}
 	if en.Captured {
 		if en.graph, err = e.Context.Attach(cuda.Stream(en.Stream)); err != nil {
@@ -144,6 +143,9 @@ func (t *Team) enroll(en *entry) (err error) {
 	}
 	if err = en.Join(t.table); err != nil {
 		return err
+	}
+	if en.Plan.Extents != nil {
+		copy(en.extents.pieces[:], en.Plan.Extents) // An errand has only now filled them in.
 	}
 	t.describe(en)
 	return nil

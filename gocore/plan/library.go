@@ -9,10 +9,10 @@ type Library struct {
 	// Image is the programs end to end, for a GPU to keep.
 	Image []byte
 
-	size          int
-	choices       [NumKinds][]choice // By root.
-	twoHops       *Program
-	nothing, copy *Program
+	size                 int
+	choices              [NumKinds][]choice // By root.
+	twoHops              *Program
+	nothing, copy, ferry *Program
 
 	exchange, whole *Program // Not in Image.
 }
@@ -22,6 +22,7 @@ func NewLibrary(rank, size int) *Library {
 	l := &Library{size: size}
 	l.nothing = l.keep(newProgram(1, 0))
 	l.copy = l.keep(author{AllGather, 0, 1, 0}.eagerMove())
+	l.ferry = l.keep(ferry())
 	l.twoHops = l.keep(author{AllReduce, rank, size, 0}.twoHops())
 	l.exchange, l.whole = author{AllReduce, rank, size, 0}.exchange(), author{AllReduce, rank, size, 0}.whole()
 	for kind := range NumKinds {
@@ -40,6 +41,14 @@ func NewLibrary(rank, size int) *Library {
 		}
 	}
 	return l
+}
+
+func ferry() *Program {
+	p := newProgram(1, 0)
+	p.copy(0, []Operand{input(0), input(1)})
+	p.copy(0, []Operand{output(1), output(0)})
+	p.Early = 1
+	return p
 }
 
 func (l *Library) keep(p *Program) *Program {

@@ -135,7 +135,20 @@ func (l *Library) Plan(m *Machine, r Request, p *Plan) (ok bool) {
 
 // PlanCopy returns the plan of one seat that copies a few megabytes at most from its input to its output.
 func (l *Library) PlanCopy(m *Machine, bytes uint64) (p Plan) {
-	p.Eager.cut(l.copy, bytes).deal(m.lanes(bytes, 1), math.MaxUint32)
+	// These keep enough loads in flight for the link between a GPU and its host.
+	const mostLanes, perLane = 8, 32 << 10
+	p.Eager.cut(l.copy, bytes).deal(int(min(divUp(bytes, perLane), mostLanes, uint64(m.Lanes))), math.MaxUint32)
+	return p
+}
+
+// Ferry holds an input, the place of its copy, an output, and the place that it is copied from.
+type Ferry [4]Extent
+
+// PlanFerry returns the plan of a seat that makes the first copy before it meets another, and the
+// second after. The buffers have at most so many bytes.
+func (l *Library) PlanFerry(f *Ferry, bytes uint64) (p Plan) {
+	p.Extents = f[:]
+	p.Eager.cut(l.ferry, bytes).deal(1, math.MaxUint32)
 	return p
 }
 

@@ -7,8 +7,8 @@
 //
 // Whoever waits for an operation on host memory does the work, and otherwise a goroutine does. On a
 // GPU, a kernel stands for the operation on its stream, and serves its parts from the submission
-// queue meanwhile. So no progress depends on a CUDA call.
+// queue meanwhile, unless it ferries. So no progress depends on a CUDA call.
 //
-// The package imports arena, call, elem, fault, gpu, hier, host, match, plan, reduce, shm, task, timeline,
+// The package imports arena, call, cuda, elem, fault, gpu, hier, host, match, plan, reduce, shm, task, timeline,
 // waits and wire.
 package proxy

@@ -149,7 +149,7 @@ func (t *Team) run(j *Job, l *lane) (moved, ended bool) {
 				return true, true
 			}
 		}
-		if t.copies >= maxCopies && l.Steps[l.step].Action == hier.Copy && j.onGPU() {
+		if t.copies >= maxCopies && l.Steps[l.step].Action == hier.Copy && j.partsOnGPU() {
 			t.reap(j, l)
 			return moved, false
 		}

@@ -4,7 +4,10 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"dfccl/gocore/arena"
+	"dfccl/gocore/cuda"
 	"dfccl/gocore/hier"
 	"dfccl/gocore/task"
 )
@@ -22,10 +25,16 @@ type gate struct {
 
 // chain names jobs that never run at once, and so share their scratch. Otherwise a program
 // that ran far ahead of its GPU would pin memory for each.
+//
+// Blocking calls form one for each stream and thread, since two threads' launches can interleave.
+// The zero chain is that of the jobs in order.
 type chain struct {
-	stream  task.Stream
-	inOrder bool
+	stream uint64
+	thread int
 }
+
+// maxChains bounds what streams and threads that have gone leave behind.
+const maxChains = 64
 
 // provide pins what a job on a GPU will need, while that is still the submitter's business.
 func (j *Job) provide() (err error) {
@@ -42,9 +51,12 @@ func (j *Job) provide() (err error) {
 		return err
 	}
 
-	key := chain{inOrder: true}
+	var key chain
 	if !j.task.InOrder {
-		key = chain{stream: t.GPU.Engine().Identify(j.task.Stream)}
+		key.thread = unix.Gettid()
+		if key.stream, err = t.GPU.Engine().Context.StreamID(cuda.Stream(j.task.Stream)); err != nil {
+			return err
+		}
 	}
 	t.mu.Lock()
 	if shared := t.chains[key]; shared != nil && shared.fits(bytes) {
@@ -59,9 +71,20 @@ func (j *Job) provide() (err error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if len(t.chains) == maxChains {
+		t.dropChains()
+	}
 	t.Pinned.put(t.chains[key])
 	t.chains[key] = t.Pinned.hold(j.scratch)
 	return nil
+}
+
+// dropChains needs mu.
+func (t *Team) dropChains() {
+	for _, shared := range t.chains {
+		t.Pinned.put(shared)
+	}
+	clear(t.chains)
 }
 
 // Rows returns where the GPU sees the rows.

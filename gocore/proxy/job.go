@@ -24,7 +24,8 @@ type Job struct {
 	task task.Task
 	plan hier.Plan
 	gate
-	// Serial says that its stream is held until it ends, and that its launch has no other operation.
+	ferry
+	// serial says that its stream is held until it ends, and that its launch has no other operation.
 	serial bool
 
 	name, tag uint64 // The same on every rank. Its parts are named after the tag.
@@ -48,6 +49,8 @@ type Job struct {
 
 func (j *Job) onGPU() bool { return j.task.Memory == call.Device }
 
+func (j *Job) partsOnGPU() bool { return j.onGPU() && !j.ferried }
+
 // Prepare takes the place of task.Task.Prepare, for a call that has passed Check. alone
 // says that the call blocks, and is in no batch.
 func (t *Team) Prepare(op *task.Task, alone bool) error {
@@ -56,7 +59,11 @@ func (t *Team) Prepare(op *task.Task, alone bool) error {
 		return nil
 	}
 	op.Route = t.GPU.Layout().Alone()
-	t.Library.Plan(&t.GPU.Layout().Machine, plan.Request{Kind: plan.Barrier}, &op.Plan)
+	if j.ferried = t.ferries(&op.Call); j.ferried {
+		op.Plan = t.Library.PlanFerry(&j.extents, max(op.InputBytes, op.OutputBytes))
+	} else {
+		t.Library.Plan(&t.GPU.Layout().Machine, plan.Request{Kind: plan.Barrier}, &op.Plan)
+	}
 	if op.Peer != call.AnySource {
 		return nil
 	}
@@ -71,7 +78,7 @@ func (j *Job) makePlan() {
 	c := &j.task.Call
 	j.team.Atlas.Plan(hier.Request{
 		Request: c.Request(), Rank: j.team.Rank, Peer: c.Peer,
-		Device: j.onGPU(), Scales: c.Reduction == elem.PremulSum, InPlace: c.Overlaps(),
+		Device: j.partsOnGPU(), Scales: c.Reduction == elem.PremulSum, InPlace: c.Overlaps() && !j.ferried,
 	}, &j.plan)
 }
 
@@ -86,6 +93,7 @@ func (j *Job) measure(w *hier.Wave) (bytes uint64) {
 		j.plan.Wave(hier.Prelude, w)
 		needs[0] = max(needs[0], w.Scratch)
 	}
+	j.rooms[0] = j.berth(hier.Scratch)
 	for l, need := range needs {
 		j.rooms[l+1] = j.rooms[l] + need
 	}
@@ -94,7 +102,6 @@ func (j *Job) measure(w *hier.Wave) (bytes uint64) {
 
 // Enrol gives the job its place among the communicator's operations.
 func (j *Job) Enrol(c call.Call, ring *timeline.Ring) (number uint64, _ timeline.Entry, _ error) {
-
 	if c.MustFind && !j.team.hasSent(c.Peer, c.Tag) {
 		return 0, timeline.Entry{}, match.ErrNotFound // This spares the planning.
 	}
@@ -108,6 +115,7 @@ func (t *Team) enrol(j *Job) error {
 		if err := j.provide(); err != nil {
 			return err
 		}
+		j.moor()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

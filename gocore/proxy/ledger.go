@@ -23,7 +23,7 @@ func (t *Team) Ledger() *waits.Ledger {
 			l.Partial && j.blocked.Load() == 0 && (!j.begun.Load() || len(l.Pending) >= maxListed) {
 			continue
 		}
-		entry := waits.Entry{Uses: 1, Arguments: j.task.Signature.String(), Begun: j.begun.Load()}
+		entry := waits.Entry{Uses: 1, Arguments: j.task.String(), Begun: j.begun.Load()}
 		if j.line == j.name {
 			entry.Uses = len(t.lines[j.line])
 		}
@@ -107,7 +107,7 @@ func (t *Team) Look(errand task.Errand, ledger func(rank int) *waits.Ledger) (s 
 			j.task.Kind == plan.Send && slices.Contains(l.Pairs[t.Rank].Unmatched, j.notice),
 			!j.task.Kind.Paired() && entry.Uses <= depth && (listed || l.Knows(j.name)) && !j.task.Captured:
 			return &s.Unsubmitted
-		case listed && !j.task.Kind.Paired() && depth == 0 && entry.Arguments != j.task.Signature.String():
+		case listed && !j.task.Kind.Paired() && depth == 0 && entry.Arguments != j.task.String():
 			s.Mismatch = t.disagreement(j, rank, entry.Arguments)
 		case listed && (!entry.Begun || depth > 0), j.task.Captured && !listed && !j.task.Kind.Paired():
 			return &s.Unready

@@ -70,6 +70,8 @@ func (j *Job) at(l *lane, s hier.Span, forGPU bool) unsafe.Pointer {
 	switch {
 	case s.Bytes == 0:
 		return nil
+	case s.Space != hier.Scratch && j.ferried:
+		return unsafe.Add(j.scratch.memory, j.berth(s.Space)+s.Offset)
 	case s.Space == hier.Input:
 		return unsafe.Add(j.task.Input, s.Offset)
 	case s.Space == hier.Output:
@@ -88,7 +90,7 @@ func (j *Job) bytes(l *lane, s hier.Span) []byte {
 func (t *Team) start(j *Job, l *lane, s *hier.Step) error {
 	tag := wire.Tag{Group: t.Table.ID, Op: j.tag, Part: uint64(l.number+1)<<hier.PartBits | uint64(s.Part)}
 	far := t.Atlas.Host(s.Peer) != t.Atlas.Host(t.Rank)
-	switch onGPU := j.onGPU() && l.number != hier.Prelude; {
+	switch onGPU := j.partsOnGPU() && l.number != hier.Prelude; {
 	case s.Action == hier.Send && far:
 		t.Peers[s.Peer].Send(l.requestWith(s.Peer), tag, j.bytes(l, s.From))
 	case s.Action == hier.Recv && far:

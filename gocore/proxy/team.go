@@ -156,18 +156,27 @@ func (t *Team) rouse() {
 	})
 }
 
+// workers counts the goroutines in work, of which each communicator may have one. They make way for
+// other goroutines only if no processor is left for those, since that hands a thread's work to another.
+var (
+	workers    atomic.Int64
+	processors = int64(runtime.GOMAXPROCS(0))
+)
+
 // work yields its core while nothing moves, and then sleeps. Only the wire can wake it, so it
 // sleeps for a small share of the time that it has been idle.
 func (t *Team) work(over func(now time.Time) bool) {
 	const share, shortest, longest = 16, 20 * time.Microsecond, 500 * time.Microsecond
 	var roused int32
+	workers.Add(1)
+	defer workers.Add(-1)
 	for now, movedAt := time.Now(), time.Now(); !over(now); now = time.Now() {
 		mark := t.Node.Mark()
 		if moved := t.drive(now); moved || roused != t.roused.Load() {
 			movedAt, roused = time.Now(), t.roused.Load()
 		} else if pause := now.Sub(movedAt) / share; pause < shortest {
-			if pause > 2*time.Microsecond {
-				runtime.Gosched() // Each communicator may have a goroutine here.
+			if pause > 2*time.Microsecond && workers.Load() >= processors {
+				runtime.Gosched()
 			}
 			shm.Yield()
 		} else {
@@ -211,10 +220,7 @@ func (t *Team) Stop(err error) {
 // That waits for the GPU's parts to end.
 func (t *Team) Close(done func()) {
 	t.mu.Lock()
-	for _, shared := range t.chains {
-		t.Pinned.put(shared)
-	}
-	clear(t.chains)
+	t.dropChains()
 	t.closed = true
 	cause := t.stopped
 	t.mu.Unlock()

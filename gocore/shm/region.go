@@ -31,7 +31,7 @@ type Region struct {
 
 // Map maps size bytes of file, or fresh memory if file is nil. The caller is the first holder.
 func Map(file *os.File, size uint64) (*Region, error) {
-	fd, flags := -1, unix.MAP_SHARED|unix.MAP_ANONYMOUS
+	fd, flags := -1, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS
 	if file != nil {
 		fd, flags = int(file.Fd()), unix.MAP_SHARED
 	}
@@ -42,6 +42,9 @@ func Map(file *os.File, size uint64) (*Region, error) {
 	// A forked data loader must not keep the job's memory alive. It only costs
 	// that if the kernel declines.
 	_ = unix.Madvise(bytes, unix.MADV_DONTFORK)
+	if file == nil {
+		_ = unix.Madvise(bytes, unix.MADV_HUGEPAGE) // Scratch is swept whole, by a GPU too.
+	}
 	region := &Region{Bytes: bytes}
 	region.Hold()
 	return region, nil

@@ -161,7 +161,7 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
                           {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
                           {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
                           {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, settings().mps}};
-  for (auto [key, answer] : known) {
+  for (auto &[key, answer] : known) {
     if (key != attribute) continue;
     *value = answer;
     return CUDA_SUCCESS;

@@ -18,6 +18,7 @@ struct Stream {
   CUdevice device;
   Ordering ordering;
   Queue *queue;
+  uint64_t id;
 };
 
 struct Capture {
@@ -35,7 +36,7 @@ struct Streams {
   std::map<CUdevice, Stream> legacy;
   std::list<Capture> captures;
   CUstream last_handle = 0x57e0000;
-  uint64_t last_capture = 0;
+  uint64_t last_capture = 0, last_id = 0;
 };
 
 using Lock = std::unique_lock<std::mutex>;
@@ -45,7 +46,8 @@ thread_local std::map<CUdevice, Stream> per_thread;
 thread_local int capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 Stream new_stream(Ordering ordering, int priority) {
-  return {current_device(), ordering, new_queue(current_device(), ordering, priority)};
+  return {current_device(), ordering, new_queue(current_device(), ordering, priority),
+          ++streams.last_id};
 }
 
 CUresult find(CUstream handle, Stream *stream) {
@@ -174,6 +176,14 @@ CUresult cuStreamSynchronize(CUstream handle) {
   Stream stream;
   TRY(observe(handle, &stream));
   wait_for_queue(stream.queue);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
+  Lock lock(streams.mutex);
+  Stream stream;
+  TRY(find(handle, &stream));
+  *id = stream.id;
   return CUDA_SUCCESS;
 }
 

@@ -110,7 +110,7 @@ class Graph:
 
 
 class FreshKernels:
-    """A module of kernels, empty by default. Under lazy loading, each is loaded by its first use."""
+    """A module of kernels. Under lazy loading, each is loaded by its first use."""
 
     def __init__(self, count, body="ret;"):
         self._names = [f"fresh{i}" for i in range(count)]

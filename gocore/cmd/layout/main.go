@@ -37,6 +37,7 @@ var constants = []any{
 	"FlagReport", abi.FlagReport, "FlagCaptured", abi.FlagCaptured, "FlagBuffered", abi.FlagBuffered,
 	"FlagFollowed", abi.FlagFollowed, "FlagDirect", abi.FlagDirect, "FlagOneGPU", abi.FlagOneGPU, "MaxFused", abi.MaxFused,
 	"FlagFirstInGraph", abi.FlagFirstInGraph, "FlagStreaming", abi.FlagStreaming, "AbandonPlain", abi.AbandonPlain, "AbandonCaptured", abi.AbandonCaptured,
+	"FlagFerries", abi.FlagFerries,
 	"RoleRun", abi.RoleRun, "RolePost", abi.RolePost, "RoleAwait", abi.RoleAwait, "RoleRunGate", abi.RoleRunGate,
 	"RoleAwaitGate", abi.RoleAwaitGate, "RoleDaemon", abi.RoleDaemon, "RoleAttempt", abi.RoleAttempt, "RoleSettle", abi.RoleSettle, "RoleProbe", abi.RoleProbe,
 	"CompletionAbandoned", abi.CompletionAbandoned,

@@ -31,11 +31,12 @@ const (
 	FlagFollowed
 	// FlagFirstInGraph: a replay is held while Latest is set.
 	FlagFirstInGraph
-
 	// FlagDirect: the seat offers the direct pass.
 	FlagDirect
 	// FlagOneGPU: every seat, every arena and this seat's buffers are on this GPU.
 	FlagOneGPU
+	// FlagFerries: the early step is a plain copy, which the seat's header publishes.
+	FlagFerries
 )
 
 // Bits of the word at Op.Abandon.
