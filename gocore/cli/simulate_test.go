@@ -16,7 +16,7 @@ func TestSimulateCommandLine(t *testing.T) {
 	try(t,
 		example{"dfccl simulate" + brief, 0, `^64 ranks.*disorder 4e-05, sync 4e-05.*512 results checked`},
 		example{"dfccl simulate --grid 2 × 3 × 1" + brief, 0, `^6 ranks`},
-		example{"dfccl simulate 8x16x8 --collectives 1 --rounds 1", 0, `^1024 ranks.*2048 results checked`},
+		example{"dfccl simulate 8x16x8 --collectives 1 --rounds 1", 0, `(?m)^1024 ranks.*2048 results checked`},
 		example{"dfccl simulate --groups 0-63 --disorder 50%" + brief, 0, `single-queue +2 +100.00%.*end\) +0 .*rank \d+ has its queue`},
 		example{"dfccl simulate --groups 0-63 --disorder 50% --wait each" + brief, 0, `each\) +2 +100.00%`},
 		example{"dfccl simulate --grid 2x2x2 --groups 0,1", 2, `not both`},
