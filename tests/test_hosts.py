@@ -3,6 +3,7 @@
 import ctypes
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 import network
 from dfccl import NO_STREAM, Status
-from harness import DEVICES, ranks
+from harness import DEVICES, cuda, ranks
 from harness.checks import fails
 from harness.memory import ones
 from harness.mishaps import KILLED, beside, die, frozen
@@ -198,6 +199,58 @@ def test_two_threads_on_one_stream_keep_their_data_apart(rank):
             work.wait(NO_STREAM)
     rank.stream.synchronize()
     assert [set(x.read()) for x in arrays] == [{2 * number} for number in range(count)]
+
+
+@ranks(2, on=DEVICES, hosts="ab")
+def test_a_new_stream_with_an_old_handle_keeps_the_order(rank):
+    comm = rank.init("ordered", in_order=True)
+    arrays = [rank.buffer(np.full(999, value, np.float32)) for value in (1, 100)]
+    if rank.index == 1:
+        rank.expect("submitted")
+    for x in arrays:
+        stream = cuda.Stream()
+        comm.all_reduce(x.array, stream=stream)
+        time.sleep(0.2)
+        stream.destroy()
+    if rank.index == 0:
+        rank.post("submitted")
+    rank.synchronize()
+    assert [set(x.read()) for x in arrays] == [{2}, {200}]
+
+
+@ranks(2, on=("emulated",), hosts="ab")
+def test_a_sender_that_finished_is_not_blamed_for_a_busy_gpu(rank):
+    """There are more receives than may copy at once, and no daemon can start."""
+    comm = rank.group("brief", (0, 1))
+    arrays = [rank.buffer(np.full(300_000, rank.index, np.float32)) for _ in range(70)]
+
+    def submit(call):
+        how = {"async_op": True, "stream": rank.stream}
+        return [call(x.array, 1 - rank.index, tag=tag, **how) for tag, x in enumerate(arrays)]
+
+    def free():
+        cuda.use(rank.device)
+        cuda.call("cuMemFree_v2", spare)
+
+    if rank.index == 1:
+        with rank.stream.held():
+            works = submit(comm.send)
+            rank.expect("busy")
+    else:
+        spare, works = cuda.get("cuMemAlloc_v2", 256), submit(comm.recv)
+        time.sleep(1.5)
+        with ExitStack() as threads, rank.stream.held():
+            threads.enter_context(beside(free))
+            time.sleep(0.2)
+            rank.post("busy")
+            rank.expect("closed")
+            time.sleep(1)
+    for work in works:
+        work.wait(NO_STREAM)
+    if rank.index == 1:
+        comm.close()
+        rank.post("closed")
+    assert all((x.read() == 1).all() for x in arrays)
 
 
 @ranks(2, on=("host",), hosts="ab")

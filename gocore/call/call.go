@@ -78,7 +78,8 @@ type Call struct {
 	Scale                     float64
 	Priority                  int8
 	Stream                    uintptr
-	Capture                   uint64 // Which graph, if Captured.
+	// Sequence names the capture if Captured, and otherwise the stream.
+	Sequence uint64
 	// InOrder makes the operation start only after the last such one has ended.
 	InOrder bool
 	// Part, unless it is zero, is the name of a step of an operation that spans hosts.

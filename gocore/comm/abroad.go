@@ -35,6 +35,7 @@ type hearsay struct {
 	Closing bool // It will submit nothing that its ledger lacks.
 	Silence time.Duration
 	Said    *waits.Report
+	heard   time.Time
 }
 
 func (h *hearsay) Silent(time.Time) time.Duration { return h.Silence }
@@ -257,7 +258,7 @@ func (c *Comm) testify(question letter) (ranks []hearsay) {
 		if ledger := c.ledgerIn(report, rank); ledger != nil {
 			said.Groups = []waits.Group{{ID: question.Group, Rank: rank, Ledger: ledger.Extract(question.From, question.Names)}}
 		}
-		ranks = append(ranks, hearsay{rank, c.fate(rank), closing, c.witness(rank).Silent(time.Now()), &said})
+		ranks = append(ranks, hearsay{Rank: rank, Fate: c.fate(rank), Closing: closing, Silence: c.witness(rank).Silent(time.Now()), Said: &said})
 	}
 	return ranks
 }
@@ -267,7 +268,7 @@ func (c *Comm) heed(answer letter) {
 		if ledger := c.ledgerIn(h.Report(), h.Rank); ledger != nil {
 			ledger.Asked = answer.Names
 		}
-		if h.Rank >= 0 && h.Rank < c.place.Size {
+		if h.heard = time.Now(); h.Rank >= 0 && h.Rank < c.place.Size {
 			c.abroad.hearsay[h.Rank], c.abroad.inquiries[c.roster.atlas.Host(h.Rank)].open = h, false
 		}
 	}

@@ -101,8 +101,11 @@ func (op *standing) deserter() (rank int, fate string) {
 	return rank, fate
 }
 
+// responds reports whether a rank lives, and its ledger is younger than ledgerAge.
 func (c *Comm) responds(rank int) bool {
-	return c.fate(rank) == "" && c.witness(rank).Silent(time.Now()) == 0
+	_, here := c.seatOf(rank)
+	fresh := here || time.Since(c.abroad.hearsay[rank].heard) < ledgerAge-monitorPeriod
+	return fresh && c.fate(rank) == "" && c.witness(rank).Silent(time.Now()) == 0
 }
 
 // departure returns the failure of an operation that needs a rank that has gone.

@@ -137,7 +137,7 @@ typedef struct {
   X(cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **)                     \
   X(cuStreamCreateWithPriority, CUstream *, unsigned, int)                                      \
   X(cuStreamSynchronize, CUstream)                                                              \
-  X(cuStreamGetId, CUstream, unsigned long long *)                                              \
+  X(cuStreamGetId, CUstream, uint64_t *)                                                        \
   X(cuStreamQuery, CUstream)                                                                    \
   X(cuStreamWaitValue64_v2, CUstream, CUdeviceptr, uint64_t, unsigned)                          \
   X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                       \

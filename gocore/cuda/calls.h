@@ -75,7 +75,7 @@ Result dfcu_launch(CUcontext context, CUfunction function, unsigned blocks, unsi
                    CUstream stream, void *arg, bool overlap);
 Result dfcu_new_stream(CUcontext context);
 Result dfcu_sync_stream(CUcontext context, CUstream stream);
-Result dfcu_stream_id(CUcontext context, CUstream stream);
+
 Result dfcu_query_stream(CUcontext context, CUstream stream);
 Result dfcu_wait_value(CUcontext context, CUstream stream, CUdeviceptr word, uint64_t value);
 Result dfcu_sync(CUcontext context);

@@ -15,7 +15,8 @@ CaptureInfo dfcu_capture(CUcontext context, CUstream stream) {
   Scope scope = enter(context);
   uint64_t id = 0;
   bool active = capturing(&scope, stream, &id, NULL);
-  return (CaptureInfo){leave(&scope, active ? id : 0), active};
+  if (!active) CALL(&scope, cuStreamGetId, stream, &id);
+  return (CaptureInfo){leave(&scope, id), active};
 }
 
 enum { kLive, kEnded, kAbandoned };

@@ -12,7 +12,8 @@ import (
 )
 
 // Capture reports whether s is being captured into a graph, and by an id that no
-// other capture in the process has. A capture that has been ruined is an error.
+// other capture in the process has. If it is not, the id is one that no other stream has had, as
+// it may have had the handle. A capture that has been ruined is an error.
 func (c Context) Capture(s Stream) (id uint64, capturing bool, err error) {
 	info := C.dfcu_capture(c.handle, C.CUstream(s))
 	if err := check(info.result); err != nil {

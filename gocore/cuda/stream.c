@@ -56,13 +56,6 @@ Result dfcu_sync_stream(CUcontext context, CUstream stream) {
   return leave(&scope, 0);
 }
 
-Result dfcu_stream_id(CUcontext context, CUstream stream) {
-  Scope scope = enter(context);
-  unsigned long long id = 0;
-  CALL(&scope, cuStreamGetId, stream, &id);
-  return leave(&scope, id);
-}
-
 Result dfcu_query_stream(CUcontext context, CUstream stream) {
   Scope scope = enter_relaxed(context);
   CALL(&scope, cuStreamQuery, stream);

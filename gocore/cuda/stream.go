@@ -63,11 +63,6 @@ func (c Context) SyncStream(s Stream) error {
 	return check(C.dfcu_sync_stream(c.handle, C.CUstream(s)))
 }
 
-// StreamID returns a number that no other stream has had, as it may have had the handle.
-func (c Context) StreamID(s Stream) (uint64, error) {
-	return value[uint64](C.dfcu_stream_id(c.handle, C.CUstream(s)))
-}
-
 // StreamIdle reports whether all work on s has ended. It must not be asked of a
 // stream that is capturing: that ruins the capture.
 func (c Context) StreamIdle(s Stream) (bool, error) {

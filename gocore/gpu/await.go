@@ -37,7 +37,7 @@ type await struct {
 }
 
 func (e *Engine) order(stream cuda.Stream, works ...*Work) error {
-	_, capturing, err := e.Context.Capture(stream)
+	sequence, capturing, err := e.Context.Capture(stream)
 	if err != nil {
 		return fault.New(fault.Invalid, "the stream cannot be used: %v", err)
 	}
@@ -87,7 +87,7 @@ func (e *Engine) order(stream cuda.Stream, works ...*Work) error {
 	for _, a := range awaits[:batch.Count] {
 		if w := a.work; err == nil && !w.Ended() && capturing == w.entry.Captured {
 			e.ticket += 2 // A hold that is later than its operation's ticket is known to have been launched.
-			w.entry.hold(on)
+			w.entry.hold(on, sequence)
 		}
 	}
 	return err

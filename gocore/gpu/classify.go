@@ -22,11 +22,8 @@ func (t *Team) Classify(c *call.Call) error {
 	}
 	if c.Memory == call.Device && c.Stream != call.NoStream {
 		var err error
-		if c.Capture, c.Captured, err = context.Capture(cuda.Stream(c.Stream)); err != nil {
+		if c.Sequence, c.Captured, err = context.Capture(cuda.Stream(c.Stream)); err != nil {
 			return c.Refuse(fault.Invalid, "the stream cannot be used: %v", err)
-		}
-		if !c.Captured {
-			c.Capture = 0
 		}
 	}
 	if err := t.checkBuffer(c, "input", in, c.Input, c.InputBytes); err != nil {

@@ -55,8 +55,9 @@ func (t *Team) describe(en *entry) {
 		op.Arenas, op.Route.Seats = en.Errand.Rows(), 2
 		op.Home, op.Rows = op.Arenas, [2]uint64{op.Arenas, op.Arenas + task.ErrandRow}
 		op.Abandon = t.inTable(unsafe.Pointer(&t.table.Member(t.table.Rank).AbandonErrands))
-		if en.Plan.Extents != nil {
-			op.Input, op.Output, op.Flags = 0, 0, op.Flags|abi.FlagFerries // Its extents are addresses.
+		if en.Plan.Eager.Program.Early != 0 {
+			op.Flags |= abi.FlagFerries
+			op.Input, op.Output, op.Extents = 0, 0, op.Arenas+task.ErrandFerry // They hold addresses.
 		}
 	}
 	if en.Plan.Direct.Program != nil && t.lend(en) {

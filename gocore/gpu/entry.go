@@ -26,6 +26,7 @@ type entry struct {
 	followers int
 	graph     *cuda.GraphLife // If captured.
 	streams   task.Streams
+	heldIn    uint64        // The Sequence of streams.Holds.
 	spinners  []task.Stream // The streams that have a kernel waiting for it.
 	// after is the place of the operation that it is held behind, or nil.
 	after        *match.Place
@@ -62,9 +63,9 @@ func (en *entry) markAwaited() {
 }
 
 // hold notes that a stream is now behind the entry.
-func (en *entry) hold(stream task.Stream) {
+func (en *entry) hold(stream task.Stream, sequence uint64) {
 	if en.streams.HeldAt == 0 || en.streams.Holds != stream {
-		en.streams.Holds, en.streams.HeldAt = stream, en.team.engine.ticket
+		en.streams.Holds, en.streams.HeldAt, en.heldIn = stream, en.team.engine.ticket, sequence
 	}
 }
 

@@ -28,13 +28,13 @@ func (t *Team) follow(en *entry) {
 	en.op.After, en.op.AfterTicket, en.after = 0, 0, nil
 	before := *t.lastOf(en)
 	// What comes before a graph's first operation is known only when it is replayed.
-	en.firstInGraph = en.InOrder && en.Captured && (before == nil || before.Capture != en.Capture)
+	en.firstInGraph = en.InOrder && en.Captured && (before == nil || before.Sequence != en.Sequence)
 	switch {
 	case !en.InOrder || before == nil || en.firstInGraph:
 		return
 	case !before.Captured && before.place().Reached(before.op.FirstTag, match.Abandoned):
 		return
-	case before.streams.HeldAt != 0 && before.streams.Holds == en.streams.On:
+	case before.streams.HeldAt != 0 && before.streams.Holds == en.streams.On && before.heldIn == en.Sequence:
 		return
 	}
 	en.op.After, en.op.AfterTicket = uint64(t.engine.endedAt(before.op.Record)), before.op.Ticket

@@ -135,6 +135,7 @@ func (t *Team) enroll(en *entry) (err error) {
 		if en.extents, err = e.extents.get(e); err != nil {
 			return err
 		}
+		copy(en.extents.pieces[:], en.Plan.Extents)
 	}
 	if en.Captured {
 		if en.graph, err = e.Context.Attach(cuda.Stream(en.Stream)); err != nil {
@@ -143,9 +144,6 @@ func (t *Team) enroll(en *entry) (err error) {
 	}
 	if err = en.Join(t.table); err != nil {
 		return err
-	}
-	if en.Plan.Extents != nil {
-		copy(en.extents.pieces[:], en.Plan.Extents) // An errand has only now filled them in.
 	}
 	t.describe(en)
 	return nil
@@ -187,7 +185,7 @@ func (t *Team) publish(en *entry, to *abi.Op) (succession, error) {
 	} else {
 		en.Entry.Blocks(timeline.StreamWaits)
 		en.markAwaited()
-		en.hold(en.streams.On)
+		en.hold(en.streams.On, en.Sequence)
 	}
 	if e.period > slowest || en.work != nil && e.period > 2*fastest {
 		e.period = fastest

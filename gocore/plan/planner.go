@@ -141,13 +141,13 @@ func (l *Library) PlanCopy(m *Machine, bytes uint64) (p Plan) {
 	return p
 }
 
-// Ferry holds an input, the place of its copy, an output, and the place that it is copied from.
+// Ferry holds the extents of PlanFerry's plan: an input, the place of its copy, an output, and
+// the place that it is copied from.
 type Ferry [4]Extent
 
 // PlanFerry returns the plan of a seat that makes the first copy before it meets another, and the
 // second after. The buffers have at most so many bytes.
-func (l *Library) PlanFerry(f *Ferry, bytes uint64) (p Plan) {
-	p.Extents = f[:]
+func (l *Library) PlanFerry(bytes uint64) (p Plan) {
 	p.Eager.cut(l.ferry, bytes).deal(1, math.MaxUint32)
 	return p
 }

@@ -9,6 +9,6 @@
 // GPU, a kernel stands for the operation on its stream, and serves its parts from the submission
 // queue meanwhile, unless it ferries. So no progress depends on a CUDA call.
 //
-// The package imports arena, call, cuda, elem, fault, gpu, hier, host, match, plan, reduce, shm, task, timeline,
+// The package imports arena, call, elem, fault, gpu, hier, host, match, plan, reduce, shm, task, timeline,
 // waits and wire.
 package proxy

@@ -140,8 +140,8 @@ func (t *Team) open(j *Job, number int) {
 // run starts a lane's steps until one has to wait.
 func (t *Team) run(j *Job, l *lane) (moved, ended bool) {
 	for {
+		busy := l.busy
 		if l.step == len(l.Steps) || l.Steps[l.step].Waits {
-			busy := l.busy
 			if t.reap(j, l); l.busy > 0 || j.lost.Load() || t.Table.Failure() != nil {
 				return moved || l.busy < busy, false
 			}
@@ -151,7 +151,7 @@ func (t *Team) run(j *Job, l *lane) (moved, ended bool) {
 		}
 		if t.copies >= maxCopies && l.Steps[l.step].Action == hier.Copy && j.partsOnGPU() {
 			t.reap(j, l)
-			return moved, false
+			return moved || l.busy < busy, false
 		}
 		if err := t.start(j, l, &l.Steps[l.step]); err != nil {
 			t.blame(j, err)

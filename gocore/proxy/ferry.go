@@ -6,19 +6,16 @@ import (
 	"dfccl/gocore/call"
 	"dfccl/gocore/hier"
 	"dfccl/gocore/plan"
+	"dfccl/gocore/task"
 )
 
 // ferryLimit is the largest buffer that one block copies sooner than the proxy's parts would.
 const ferryLimit = 1 << 20
 
-// ferry is how a small operation on a GPU becomes one on host memory, with no part on the GPU: its
-// stand-in copies the input to the scratch before it arrives, and the output back before it ends.
-type ferry struct {
-	ferried bool
-	extents plan.Ferry
-}
-
-// ferries gives every rank of an operation the same answer, since their parts must meet on one executor.
+// ferries reports whether an operation on a GPU becomes one on host memory: its stand-in copies the
+// input to the scratch before it arrives, and the output back before it ends.
+//
+// It gives every rank of an operation the same answer, since their parts must meet on one executor.
 func (t *Team) ferries(c *call.Call) bool {
 	in, out := c.Kind.Pieces(t.Atlas.Size(), true)
 	bytes := c.Count * uint64(c.Type.Size())
@@ -41,7 +38,7 @@ func (j *Job) berth(space hier.Space) (offset uint64) {
 func (j *Job) moor() {
 	c, scratch := &j.task.Call, uint64(uintptr(j.scratch.memory)+j.scratch.shift)
 	address := func(buffer unsafe.Pointer) uint64 { return uint64(uintptr(buffer)) }
-	j.extents = plan.Ferry{
+	*(*plan.Ferry)(unsafe.Add(j.rows.memory, task.ErrandFerry)) = plan.Ferry{
 		{Offset: address(c.Input), Bytes: c.InputBytes}, {Offset: scratch + j.berth(hier.Input), Bytes: c.InputBytes},
 		{Offset: address(c.Output), Bytes: c.OutputBytes}, {Offset: scratch + j.berth(hier.Output), Bytes: c.OutputBytes},
 	}

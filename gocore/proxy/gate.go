@@ -7,8 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dfccl/gocore/arena"
-	"dfccl/gocore/cuda"
+
 	"dfccl/gocore/hier"
+	"dfccl/gocore/plan"
 	"dfccl/gocore/task"
 )
 
@@ -42,7 +43,7 @@ func (j *Job) provide() (err error) {
 	if j.rows != nil {
 		return nil
 	}
-	if j.rows, err = t.Pinned.get(2 * task.ErrandRow); err != nil {
+	if j.rows, err = t.Pinned.get(task.ErrandFerry + uint64(unsafe.Sizeof(plan.Ferry{}))); err != nil {
 		return err
 	}
 	clear(unsafe.Slice((*byte)(j.rows.memory), 2*task.ErrandRow))
@@ -53,10 +54,7 @@ func (j *Job) provide() (err error) {
 
 	var key chain
 	if !j.task.InOrder {
-		key.thread = unix.Gettid()
-		if key.stream, err = t.GPU.Engine().Context.StreamID(cuda.Stream(j.task.Stream)); err != nil {
-			return err
-		}
+		key = chain{j.task.Sequence, unix.Gettid()}
 	}
 	t.mu.Lock()
 	if shared := t.chains[key]; shared != nil && shared.fits(bytes) {

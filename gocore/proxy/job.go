@@ -24,7 +24,7 @@ type Job struct {
 	task task.Task
 	plan hier.Plan
 	gate
-	ferry
+	ferried bool
 	// serial says that its stream is held until it ends, and that its launch has no other operation.
 	serial bool
 
@@ -60,7 +60,7 @@ func (t *Team) Prepare(op *task.Task, alone bool) error {
 	}
 	op.Route = t.GPU.Layout().Alone()
 	if j.ferried = t.ferries(&op.Call); j.ferried {
-		op.Plan = t.Library.PlanFerry(&j.extents, max(op.InputBytes, op.OutputBytes))
+		op.Plan = t.Library.PlanFerry(max(op.InputBytes, op.OutputBytes))
 	} else {
 		t.Library.Plan(&t.GPU.Layout().Machine, plan.Request{Kind: plan.Barrier}, &op.Plan)
 	}

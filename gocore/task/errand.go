@@ -19,8 +19,12 @@ type Errand interface {
 	Retire()
 }
 
-// ErrandRow is the bytes in a row of an Errand.
-const ErrandRow = 64
+const (
+	// ErrandRow is the bytes in a row of an Errand.
+	ErrandRow = 64
+	// ErrandFerry is how far behind its first row a plan.Ferry lies, if its plan has an early step.
+	ErrandFerry = 2 * ErrandRow
+)
 
 // enrol gives a stand-in a slot of its own, for its state. Peers may have heard of it by then.
 func (t *Task) enrol(table *match.Table) (err error) {

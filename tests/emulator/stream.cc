@@ -11,7 +11,7 @@
 namespace emulator {
 namespace {
 
-constexpr CUstream kLegacyHandle = 1, kPerThreadHandle = 2;
+constexpr CUstream kLegacyHandle = 1, kPerThreadHandle = 2, kFirstHandle = 0x57e0000;
 constexpr int kHighestPriority = -5;
 
 struct Stream {
@@ -35,7 +35,6 @@ struct Streams {
   std::map<CUstream, Stream> created;
   std::map<CUdevice, Stream> legacy;
   std::list<Capture> captures;
-  CUstream last_handle = 0x57e0000;
   uint64_t last_capture = 0, last_id = 0;
 };
 
@@ -158,7 +157,8 @@ CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned flags, int priori
   TRY(need_context());
   Ordering ordering = flags & CU_STREAM_NON_BLOCKING ? Ordering::kNonBlocking : Ordering::kBlocking;
   Lock lock(streams.mutex);
-  *handle = ++streams.last_handle;
+  // A destroyed stream's handle comes back at once, though its work may be pending.
+  for (*handle = kFirstHandle; streams.created.contains(*handle);) ++*handle;
   streams.created[*handle] = new_stream(ordering, std::clamp(priority, kHighestPriority, 0));
   return CUDA_SUCCESS;
 }
@@ -179,7 +179,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
+CUresult cuStreamGetId(CUstream handle, uint64_t *id) {
   Lock lock(streams.mutex);
   Stream stream;
   TRY(find(handle, &stream));
