@@ -101,6 +101,10 @@ class Accumulator {
         each(unit, [=](Value a, Value x) { return first ? times(x, by) : a + times(x, by); });
         return;
       }
+    } else if (reduction == kPremulSum) {
+      const u64 by = static_cast<long long>(scale);
+      return each(unit,
+                  [=](Value a, Value x) { return Value((first ? 0 : u64(a)) + u64(x) * by); });
     }
     if (first) return start(unit);
     switch (reduction) {

@@ -1,6 +1,8 @@
 package call
 
 import (
+	"math"
+
 	"dfccl/gocore/elem"
 	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
@@ -11,6 +13,8 @@ const (
 	MaxBytes = 1 << 40
 	// MaxKey bounds a key, in bytes.
 	MaxKey = 1024
+	// MaxWholeScale is the least size of a scale for integers that may have been rounded.
+	MaxWholeScale = 1 << 53
 )
 
 // Check refuses arguments that are wrong whatever the other ranks pass. It also
@@ -43,6 +47,8 @@ func (c *Call) checkChoices(size int) error {
 		c.Reduction = 0
 	} else if _, _, ok := elem.Lower(c.Type, c.Reduction); !ok || c.Reduction >= elem.NumOps {
 		return c.Refuse(fault.Invalid, "%s is not defined on %s", c.Reduction, c.Type)
+	} else if c.Reduction == elem.PremulSum && c.Type.IsInteger() && (c.Scale != math.Trunc(c.Scale) || math.Abs(c.Scale) >= MaxWholeScale) {
+		return c.Refuse(fault.Invalid, "the scale for %s must be a whole number between -2^53 and 2^53, and is %v", c.Type, c.Scale)
 	}
 	c.Root = 0
 	outside := c.Peer < 0 || c.Peer >= size

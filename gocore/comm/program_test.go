@@ -105,7 +105,9 @@ func (g *generator) operation(in group) []*part {
 	parts := make([]*part, n)
 	for rank := range parts {
 		p := &part{comm: in.comms[rank], call: c, chain: c.Key}
-		p.call.Scale = float64(g.IntN(9)-4) / 3
+		if p.call.Scale = float64(g.IntN(9) - 4); !p.call.Type.IsInteger() {
+			p.call.Scale /= 3
+		}
 		if g.IntN(4) == 0 {
 			p.call.Priority = int8(g.Uint32()) // Ranks need not agree on it.
 		}

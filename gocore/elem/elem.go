@@ -44,6 +44,9 @@ func (t Type) Size() int { return types[t].size }
 // IsFloat reports whether t is a real floating-point type.
 func (t Type) IsFloat() bool { return t <= Float8E5M2 }
 
+// IsInteger reports whether t is a signed or an unsigned integer type.
+func (t Type) IsInteger() bool { return t >= Int8 && t <= Uint64 }
+
 func (t Type) String() string {
 	if t >= NumTypes {
 		return fmt.Sprintf("type %d", uint8(t))
@@ -90,7 +93,7 @@ func Lower(t Type, o Op) (_ Type, _ Op, ok bool) {
 	case t == Complex128:
 		return Float64, o, additive
 	case t != Bool:
-		return t, o, o != PremulSum
+		return t, o, true
 	case o == Sum || o == Max:
 		return Uint8, Or, true
 	case o == Prod || o == Min:

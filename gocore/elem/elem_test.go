@@ -7,7 +7,7 @@ import (
 )
 
 func TestLower(t *testing.T) {
-	const floats, integers = "sum prod min max avg premul_sum", "sum prod min max avg and or xor"
+	const floats, integers = "sum prod min max avg premul_sum", "sum prod min max avg premul_sum and or xor"
 	special := map[Type]string{
 		Bool:       "sum=uint8:or prod=uint8:and min=uint8:and max=uint8:or and=uint8:and or=uint8:or xor=uint8:xor",
 		Complex64:  "sum=float32:sum avg=float32:avg premul_sum=float32:premul_sum",

@@ -15,7 +15,8 @@
 //   - In min and max a NaN wins, and on a tie (±0) the earlier source stays.
 //   - avg divides the sum by the number of sources in the accumulator's type.
 //     Integer sums and products wrap, and integer division truncates.
-//   - premul_sum first rounds each scale to the accumulator's type.
+//   - premul_sum first rounds each scale to the accumulator's type. For
+//     integers it is a whole number, which wraps.
 //
 // Processors disagree on which NaN an operation yields, so a NaN result is made
 // canonical: sign clear, every other bit set. Results that are only moved keep
@@ -23,6 +24,6 @@
 // under any operator but premul_sum.
 //
 // The SIMD kernels take whole vectors, in one pass with the accumulators in
-// registers. Portable Go takes the tail, integer avg, and everything on
-// processors that have no kernels.
+// registers. Portable Go takes the tail, integer avg and premul_sum, and
+// everything on processors that have no kernels.
 package reduce

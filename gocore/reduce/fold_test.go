@@ -114,7 +114,7 @@ func randomSources(r *rand.Rand, typ elem.Type, sources, count int) [][]byte {
 
 func randomScales(r *rand.Rand, op elem.Op, sources int) (scales []float64) {
 	for op == elem.PremulSum && len(scales) < sources {
-		scales = append(scales, r.NormFloat64())
+		scales = append(scales, r.NormFloat64()*[]float64{1, 300}[r.IntN(2)])
 	}
 	return scales
 }

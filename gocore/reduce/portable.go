@@ -55,8 +55,14 @@ func foldIntegers[T integer](j *job, off, end int) {
 	for size := int(unsafe.Sizeof(buf[0])); off < end; off += block * size {
 		acc := buf[:min(block, (end-off)/size)]
 		copy(acc, view[T](j.srcs[0], off, len(acc)))
-		for _, src := range j.srcs[1:] {
-			combineIntegers(j.op, acc, view[T](src, off, len(acc)))
+		if j.op == elem.PremulSum {
+			scale := T(int64(j.scales[0]))
+			for i := range acc {
+				acc[i] *= scale
+			}
+		}
+		for s := 1; s < len(j.srcs); s++ {
+			combineIntegers(j, s, acc, view[T](j.srcs[s], off, len(acc)))
 		}
 		average(j, acc)
 		scatter(j.dsts, off, acc)
@@ -101,9 +107,14 @@ func foldNarrow[T code](j *job, off, end int) {
 	}
 }
 
-func combineIntegers[T integer](op elem.Op, acc, xs []T) {
+func combineIntegers[T integer](j *job, s int, acc, xs []T) {
 	acc = acc[:len(xs)]
-	switch op {
+	switch j.op {
+	case elem.PremulSum:
+		scale := T(int64(j.scales[s]))
+		for i, x := range xs {
+			acc[i] += x * scale
+		}
 	case elem.Prod:
 		for i, x := range xs {
 			acc[i] *= x

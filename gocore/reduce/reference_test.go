@@ -102,7 +102,7 @@ func referenceElement(t elem.Type, op elem.Op, xs []uint64, scales []float64) ui
 	case len(xs) == 1 && op != elem.PremulSum:
 		return xs[0]
 	case !t.IsFloat():
-		return referenceInteger(t, op, xs)
+		return referenceInteger(t, op, xs, scales)
 	case t == elem.Float64:
 		a := referenceFloat(op, xs, scales, math.Float64frombits)
 		if math.IsNaN(a) && !picks {
@@ -146,12 +146,18 @@ func referenceFloat[T float32 | float64](op elem.Op, xs []uint64, scales []float
 }
 
 // referenceInteger leaves the wrapping to whoever truncates its result.
-func referenceInteger(t elem.Type, op elem.Op, xs []uint64) uint64 {
+func referenceInteger(t elem.Type, op elem.Op, xs []uint64, scales []float64) (acc uint64) {
+	if op == elem.PremulSum {
+		for s, x := range xs {
+			acc += x * uint64(int64(scales[s]))
+		}
+		return acc
+	}
 	signed := t == elem.Int8 || t == elem.Int16 || t == elem.Int32 || t == elem.Int64
 	spare := 64 - 8*t.Size()
 	extend := func(x uint64) int64 { return int64(x<<spare) >> spare }
 	less := func(a, b uint64) bool { return signed && extend(a) < extend(b) || !signed && a < b }
-	acc := xs[0]
+	acc = xs[0]
 	for _, x := range xs[1:] {
 		switch {
 		case op == elem.Sum, op == elem.Avg:

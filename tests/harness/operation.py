@@ -91,7 +91,7 @@ class Operation:
         if self.kind in REDUCING:
             options["op"] = self.op
             if self.op == "premul_sum":
-                options["scale"] = reference.scale_of(comm.rank)
+                options["scale"] = reference.scale_of(comm.rank, self.dtype)
         if self.kind in ("reduce", "broadcast", "gather", "scatter"):
             options["root"] = self.root
         if self.kind == "barrier":

@@ -31,13 +31,13 @@ def defined_ops(dtype):
         return ("sum", "prod", "min", "max", "avg", "premul_sum")
     if dtype in PARTS:
         return ("sum", "avg", "premul_sum")
-    undefined = ("avg", "premul_sum") if dtype == "bool" else ("premul_sum",)
+    undefined = ("avg", "premul_sum") if dtype == "bool" else ()
     return tuple(op for op in OPS if op not in undefined)
 
 
-def scale_of(rank):
-    """Differs by rank, and is exact in no binary type."""
-    return (-1) ** rank * (0.7 + rank / 3)
+def scale_of(rank, dtype):
+    """Differs by rank. For floats it is exact in no binary type."""
+    return (-1) ** rank * (3 + 100 * rank if dtype in INTEGERS else 0.7 + rank / 3)
 
 
 @functools.cache
@@ -82,7 +82,7 @@ HOSTS = []
 def reduce(sources, op="sum", hosts=None):
     """Fold one array per rank: each host's in rank order, and then the hosts' results."""
     hosts = (HOSTS if hosts is None else hosts)[: len(sources)]
-    scales = [scale_of(rank) for rank in range(len(sources))]
+    scales = [scale_of(rank, sources[0].dtype.name) for rank in range(len(sources))]
     if len(set(hosts)) < 2 or (op == "avg" and sources[0].dtype.name in INTEGERS):
         return _fold(sources, op, scales)
     members = [[r for r, host in enumerate(hosts) if host == name] for name in dict.fromkeys(hosts)]
@@ -103,7 +103,8 @@ def _fold(sources, op, scales):
         if dtype in NARROW:
             return _narrow(_fold([x.astype(np.float32) for x in sources], op, scales), dtype)
         if op == "premul_sum":
-            sources = [x * x.dtype.type(scale) for x, scale in zip(sources, scales, strict=True)]
+            factors = np.array(scales).astype(dtype)
+            sources = [x * factor for x, factor in zip(sources, factors, strict=True)]
         total = functools.reduce(_COMBINE.get(op, np.add), sources)
         return _divide(total, len(sources)) if op == "avg" else total
 
