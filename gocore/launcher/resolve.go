@@ -33,9 +33,9 @@ type Place struct {
 //
 // where, or else DFCCL_RENDEZVOUS, overrides the address: an absolute path is a
 // directory that a host's ranks share, tcp://HOST:PORT is where rank 0 holds the roll
-// call, and anything else is a name. A caller that gives rank, size and a directory
-// vouches that the ranks share a host, as containers do that a launcher counts as
-// separate hosts.
+// call, a ticket leads to its issuer, and anything else is a name. A caller that gives
+// rank, size and a directory vouches that the ranks share a host, as containers do
+// that a launcher counts as separate hosts.
 func Resolve(rank, size int, where string, getenv func(string) string) (Place, error) {
 	env := environ(func(name string) string { return strings.TrimSpace(getenv(name)) })
 	found := detect(env)
@@ -62,7 +62,15 @@ func Resolve(rank, size int, where string, getenv func(string) string) (Place, e
 		}
 		job = cmp.Or(job, l.job(env))
 	}
-	if !vouched {
+	if strings.HasPrefix(where, roll.TicketScheme) {
+		if place.Desk, err = roll.AtTicket(roll.Job{Secret: env("DFCCL_SECRET")}, where); err != nil {
+			return Place{}, err
+		}
+		// The ticket is secret, and an address shows in messages.
+		if where = env("DFCCL_RENDEZVOUS"); !filepath.IsAbs(where) {
+			where = ""
+		}
+	} else if !vouched {
 		if place.Desk, place.Spread, err = findDesk(where, ours, found, env, size); err != nil {
 			return Place{}, err
 		}

@@ -11,6 +11,9 @@ import (
 	"dfccl/gocore/rendezvous"
 )
 
+// stagger is how much later each of a host's addresses is tried than the one before.
+const stagger = 50 * time.Millisecond
+
 // A line is the outcome of dialling one address.
 type line struct {
 	address string
@@ -41,7 +44,6 @@ func (c *caller) attend(ctx context.Context) ([][]byte, error) {
 // search tries each address on its own schedule, so that one which swallows packets
 // delays no other.
 func (c *caller) search(ctx context.Context) (line, error) {
-	const stagger = 50 * time.Millisecond
 	var diallers sync.WaitGroup
 	defer diallers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
