@@ -21,6 +21,14 @@ typedef struct dfccl_core {
   int (*comm_abort)(dfccl_comm comm, char *message);
   int (*comm_shrink)(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery, char *message);
   int (*comm_set_name)(dfccl_comm comm, const char *name, char *message);
+  int (*make_ticket)(char *ticket, char *message);
+  int (*comm_begin_init)(const dfccl_config *config, dfccl_comm *comm, char *message);
+  int (*comm_begin_split)(dfccl_comm comm, int32_t color, int32_t order, dfccl_comm *child,
+                          char *message);
+  int (*comm_begin_shrink)(dfccl_comm comm, const int32_t *excluded, size_t count,
+                           dfccl_comm *child, char *message);
+  int (*comm_begin_flush)(dfccl_comm comm, char *message);
+  int (*comm_check)(dfccl_comm comm, int *settled, char *message);
   int (*write_trace)(const char *path, char *message);
   int (*share)(const void *buffer, int lent, char *message);
   int (*deregister)(const void *buffer, int *released, char *message);

@@ -33,6 +33,26 @@ dfccl_status dfccl_comm_set_name(dfccl_comm comm, const char *name) {
   FORWARD(comm_set_name, comm, name);
 }
 
+dfccl_status dfccl_make_ticket(char ticket[DFCCL_TICKET_BYTES]) { FORWARD(make_ticket, ticket); }
+
+dfccl_status dfccl_comm_begin_init(const dfccl_config *config, dfccl_comm *comm) {
+  FORWARD(comm_begin_init, config, comm);
+}
+
+dfccl_status dfccl_comm_begin_split(dfccl_comm comm, int32_t color, int32_t order,
+                                    dfccl_comm *child) {
+  FORWARD(comm_begin_split, comm, color, order, child);
+}
+
+dfccl_status dfccl_comm_begin_shrink(dfccl_comm comm, const int32_t *excluded, size_t count,
+                                     dfccl_comm *child) {
+  FORWARD(comm_begin_shrink, comm, excluded, count, child);
+}
+
+dfccl_status dfccl_comm_begin_flush(dfccl_comm comm) { FORWARD(comm_begin_flush, comm); }
+
+dfccl_status dfccl_comm_check(dfccl_comm comm, int *settled) { FORWARD(comm_check, comm, settled); }
+
 dfccl_status dfccl_write_trace(const char *path) { FORWARD(write_trace, path); }
 
 dfccl_status dfccl_run(const dfccl_op *ops, size_t count) { FORWARD(run, ops, count); }

@@ -65,6 +65,12 @@ static void load(void) {
   BIND(comm_abort);
   BIND(comm_shrink);
   BIND(comm_set_name);
+  BIND(make_ticket);
+  BIND(comm_begin_init);
+  BIND(comm_begin_split);
+  BIND(comm_begin_shrink);
+  BIND(comm_begin_flush);
+  BIND(comm_check);
   BIND(write_trace);
   BIND(share);
   BIND(deregister);

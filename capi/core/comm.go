@@ -13,7 +13,30 @@ import (
 	"dfccl/gocore/launcher"
 )
 
-var comms handles[comm.Comm]
+var comms handles[comm.Opening]
+
+func newHandle(c *comm.Comm) C.dfccl_comm { return C.dfccl_comm(comms.add(comm.Opened(c))) }
+
+// configOf translates all but the bulletin.
+func configOf(given *C.dfccl_config) (comm.Config, error) {
+	config := comm.Config{Rank: launcher.Unset, Size: launcher.Unset, Device: comm.DeviceAuto, Getenv: getenv}
+	if given == nil {
+		return config, nil
+	}
+	if err := checkSize("dfccl_config", given.struct_size, unsafe.Sizeof(*given)); err != nil {
+		return config, err
+	}
+	config.Rank, config.Size, config.Device = int(given.rank), int(given.size), int(given.device)
+	config.Rendezvous, config.Timeout = C.GoString(given.rendezvous), comm.Seconds(float64(given.timeout_seconds))
+	config.InOrder, config.SingleThreaded, config.Supervised = given.in_order != 0, given.single_threaded != 0, given.supervised != 0
+	if given.census != nil {
+		config.Census = censusBy(given.census)
+	}
+	if interrupted := given.interrupted; interrupted != nil {
+		config.Interrupt = func() bool { return C.ask(interrupted) != 0 }
+	}
+	return config, nil
+}
 
 //export dfccl_core_comm_init
 func dfccl_core_comm_init(given *C.dfccl_config, handle *C.dfccl_comm, message *C.char) (result C.int) {
@@ -21,41 +44,41 @@ func dfccl_core_comm_init(given *C.dfccl_config, handle *C.dfccl_comm, message *
 	if handle == nil {
 		return status(null("comm"), message)
 	}
-	config := comm.Config{Rank: launcher.Unset, Size: launcher.Unset, Device: comm.DeviceAuto, Getenv: getenv}
-	if given != nil {
-		if err := checkSize("dfccl_config", given.struct_size, unsafe.Sizeof(*given)); err != nil {
-			return status(err, message)
-		}
-		config.Rank, config.Size, config.Device = int(given.rank), int(given.size), int(given.device)
-		config.Rendezvous, config.Timeout = C.GoString(given.rendezvous), comm.Seconds(float64(given.timeout_seconds))
-		config.InOrder, config.SingleThreaded = given.in_order != 0, given.single_threaded != 0
-		if given.census != nil {
-			config.Census = censusBy(given.census)
-		}
-		if given.bulletin != nil {
-			bulletin := &bulletin{callback: given.bulletin, user: *(*C.uintptr_t)(unsafe.Pointer(&given.bulletin_user))}
-			defer bulletin.close()
-			config.Bulletin = bulletin.call
-		}
-		if interrupted := given.interrupted; interrupted != nil {
-			config.Interrupt = func() bool { return C.ask(interrupted) != 0 }
-		}
+	config, err := configOf(given)
+	if err != nil {
+		return status(err, message)
+	}
+	if given != nil && given.bulletin != nil {
+		bulletin := &bulletin{callback: given.bulletin, user: *(*C.uintptr_t)(unsafe.Pointer(&given.bulletin_user))}
+		defer bulletin.close()
+		config.Bulletin = bulletin.call
 	}
 	c, err := comm.Init(config)
 	if err == nil {
-		*handle = C.dfccl_comm(comms.add(c))
+		*handle = newHandle(c)
 	}
 	return status(err, message)
 }
 
-// withComm runs an export's body on a live communicator.
-func withComm(handle C.dfccl_comm, message *C.char, body func(*comm.Comm) error) (result C.int) {
+// withOpening runs an export's body on a live handle.
+func withOpening(handle C.dfccl_comm, message *C.char, body func(*comm.Opening) error) (result C.int) {
 	defer contain(&result, message)
-	c := comms.get(uint64(handle))
-	if c == nil {
+	o := comms.get(uint64(handle))
+	if o == nil {
 		return status(comm.ErrClosed, message)
 	}
-	return status(body(c), message)
+	return status(body(o), message)
+}
+
+// withComm runs it once the communicator has started.
+func withComm(handle C.dfccl_comm, message *C.char, body func(*comm.Comm) error) C.int {
+	return withOpening(handle, message, func(o *comm.Opening) error {
+		c, err := o.Wait()
+		if err != nil {
+			return err
+		}
+		return body(c)
+	})
 }
 
 //export dfccl_core_comm_split
@@ -66,7 +89,7 @@ func dfccl_core_comm_split(handle C.dfccl_comm, color, order C.int32_t, child *C
 		}
 		made, err := c.Split(int32(color), int32(order))
 		if *child = 0; made != nil {
-			*child = C.dfccl_comm(comms.add(made))
+			*child = newHandle(made)
 		}
 		return err
 	})
@@ -94,10 +117,10 @@ func dfccl_core_comm_info(handle C.dfccl_comm, out *C.dfccl_info, message *C.cha
 func dfccl_core_comm_close(handle C.dfccl_comm, message *C.char) C.int {
 	// The handle outlasts the wait, so that another thread can still abort it.
 	defer comms.remove(uint64(handle))
-	return withComm(handle, message, (*comm.Comm).Close)
+	return withOpening(handle, message, (*comm.Opening).Close)
 }
 
 //export dfccl_core_comm_abort
 func dfccl_core_comm_abort(handle C.dfccl_comm, message *C.char) C.int {
-	return withComm(handle, message, (*comm.Comm).Abort)
+	return withOpening(handle, message, (*comm.Opening).Abort)
 }

@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"dfccl/gocore/comm"
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/heap"
 	"dfccl/gocore/share"
@@ -34,6 +35,9 @@ func dfccl_core_alloc(bytes C.size_t, device C.int32_t, buffer *C.uintptr_t, mes
 	defer contain(&result, message)
 	if buffer == nil {
 		return status(null("buffer"), message)
+	}
+	if device == C.DFCCL_DEVICE_CURRENT {
+		device = C.int32_t(comm.CurrentDevice())
 	}
 	if device == C.DFCCL_DEVICE_NONE {
 		address, err := heap.Alloc(uint64(bytes))

@@ -53,7 +53,7 @@ func dfccl_core_comm_shrink(handle C.dfccl_comm, child *C.dfccl_comm, out *C.dfc
 		if err != nil {
 			return err
 		}
-		*child, out.survivors = C.dfccl_comm(comms.add(made)), C.uint64_t(recovery.Survivors)
+		*child, out.survivors = newHandle(made), C.uint64_t(recovery.Survivors)
 		for i := range recovery.Completed {
 			out.submitted[i], out.completed[i] = C.uint64_t(recovery.Submitted[i]), C.uint64_t(recovery.Completed[i])
 		}
@@ -64,7 +64,7 @@ func dfccl_core_comm_shrink(handle C.dfccl_comm, child *C.dfccl_comm, out *C.dfc
 
 //export dfccl_core_comm_set_name
 func dfccl_core_comm_set_name(handle C.dfccl_comm, name, message *C.char) C.int {
-	return withComm(handle, message, func(c *comm.Comm) error { return c.SetName(C.GoString(name)) })
+	return withOpening(handle, message, func(o *comm.Opening) error { return o.SetName(C.GoString(name)) })
 }
 
 //export dfccl_core_write_trace

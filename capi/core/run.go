@@ -66,12 +66,16 @@ func runBatch(given []C.dfccl_op, ops []comm.Op) error {
 	return err
 }
 
-func translate(given *C.dfccl_op, op *comm.Op) error {
+func translate(given *C.dfccl_op, op *comm.Op) (err error) {
 	if err := checkSize("dfccl_op", given.struct_size, unsafe.Sizeof(*given)); err != nil {
 		return err
 	}
-	if op.Comm = comms.get(uint64(given.comm)); op.Comm == nil {
+	opening := comms.get(uint64(given.comm))
+	if opening == nil {
 		return comm.ErrClosed
+	}
+	if op.Comm, err = opening.Wait(); err != nil {
+		return err
 	}
 	if uint32(given.kind|given._type|given.reduction) > math.MaxUint8 {
 		return fault.New(fault.Invalid, "kind %d, type %d and reduction %d are not all values from dfccl.h",
@@ -99,7 +103,7 @@ func translate(given *C.dfccl_op, op *comm.Op) error {
 	if options.priority < math.MinInt8 || options.priority > math.MaxInt8 {
 		return c.Refuse(fault.Invalid, "priority %d is not between -128 and 127", options.priority)
 	}
-	if uint32(options.memory) > uint32(call.Device) {
+	if uint32(options.memory) > uint32(call.Native) {
 		return c.Refuse(fault.Invalid, "%d is not a dfccl_memory", options.memory)
 	}
 	if c.Key = C.GoString(options.key); c.Key == "" && options.key != nil {
@@ -109,5 +113,8 @@ func translate(given *C.dfccl_op, op *comm.Op) error {
 	c.Stream = *(*uintptr)(unsafe.Pointer(&options.stream))
 	c.Scale, c.Priority, c.Memory = float64(options.scale), int8(options.priority), call.Memory(options.memory)
 	op.Async = options.work != nil
+	if options.scale_at != nil && c.Kind.Reduces() && c.Reduction == elem.PremulSum {
+		return op.Comm.ReadScale(c, options.scale_at)
+	}
 	return nil
 }

@@ -87,14 +87,16 @@ typedef enum dfccl_kind {
 typedef enum dfccl_memory {
   DFCCL_MEMORY_AUTO = 0, /* From the buffers; host if the operation has none. */
   DFCCL_MEMORY_HOST = 1,
-  DFCCL_MEMORY_DEVICE = 2
+  DFCCL_MEMORY_DEVICE = 2,
+  DFCCL_MEMORY_NATIVE = 3 /* Device if the communicator has a GPU, and otherwise host. */
 } dfccl_memory;
 
 /* ---- Communicators ---- */
 
-#define DFCCL_FROM_ENV (-1)    /* rank, size: from torchrun, mpirun or Slurm. */
-#define DFCCL_DEVICE_AUTO (-1) /* The current GPU, else one by local rank, else none. */
-#define DFCCL_DEVICE_NONE (-2) /* Host memory only. CUDA is left untouched. */
+#define DFCCL_FROM_ENV (-1)       /* rank, size: from torchrun, mpirun or Slurm. */
+#define DFCCL_DEVICE_AUTO (-1)    /* The current GPU, else one by local rank, else none. */
+#define DFCCL_DEVICE_NONE (-2)    /* Host memory only. CUDA is left untouched. */
+#define DFCCL_DEVICE_CURRENT (-3) /* The current GPU, else GPU 0, else none. */
 
 typedef enum dfccl_sync {
   DFCCL_SYNC_NONE = 0,
@@ -127,7 +129,8 @@ typedef struct dfccl_config {
   int32_t size;
   int32_t device; /* A CUDA ordinal, or DFCCL_DEVICE_*. */
   /* Where the ranks meet: any name that is unique to the job on this host, the absolute path of a
-   * directory that they share, or tcp://HOST:PORT on rank 0's host. NULL: from the environment. */
+   * directory that they share, tcp://HOST:PORT on rank 0's host, or a ticket. NULL: from the
+   * environment. */
   const char *rendezvous;
   double timeout_seconds; /* For start-up and for each operation. 0: the default. */
   /* Polled on a blocked thread about every 50 ms. Non-zero ends its call with
@@ -151,6 +154,10 @@ typedef struct dfccl_config {
    * keys must not be shared with another communicator. May be NULL. */
   int (*bulletin)(void *user, const char *key, char *note);
   void *bulletin_user;
+  /* Non-zero: as in NCCL, the program watches dfccl_comm_check() and keeps its own time. By default
+   * there is then no timeout, and a stream that waits for a failed operation is held until the
+   * communicator is aborted or closed here. Splits inherit this. */
+  int32_t supervised;
 } dfccl_config;
 
 #define DFCCL_CONFIG_INIT \
@@ -165,7 +172,8 @@ typedef struct dfccl_config {
    0,                     \
    NULL,                  \
    NULL,                  \
-   NULL}
+   NULL,                  \
+   0}
 
 typedef struct dfccl_info {
   size_t struct_size;
@@ -222,6 +230,39 @@ typedef struct dfccl_recovery {
  * DFCCL_LIMIT, and stays open. */
 dfccl_status dfccl_comm_shrink(dfccl_comm comm, dfccl_comm *child, dfccl_recovery *recovery);
 
+/* ---- Starting up without waiting ----
+ * These calls wait for no other rank, so one thread can start several ranks. Their handle must be
+ * closed even if start-up fails. To abort or close it gives start-up up. Any other use but
+ * dfccl_comm_set_name() and dfccl_comm_check() first waits for start-up, and returns its failure.
+ */
+
+#define DFCCL_TICKET_BYTES 128
+
+/* Writes a text that serves one communicator as its rendezvous, on any hosts. Whoever has it can
+ * join. This process need not be a rank, and keeps a port open until the ranks have met. */
+dfccl_status dfccl_make_ticket(char ticket[DFCCL_TICKET_BYTES]);
+
+/* As dfccl_comm_init(), but with no bulletin. */
+dfccl_status dfccl_comm_begin_init(const dfccl_config *config, dfccl_comm *comm);
+
+/* As dfccl_comm_split(). comm must stay open until it has settled, whatever the color. */
+dfccl_status dfccl_comm_begin_split(dfccl_comm comm, int32_t color, int32_t order,
+                                    dfccl_comm *child);
+
+/* Forms child of all ranks but the excluded, which take no part. The rest keep their order. comm
+ * may have failed and may span hosts, and is left as it is. */
+dfccl_status dfccl_comm_begin_shrink(dfccl_comm comm, const int32_t *excluded, size_t count,
+                                     dfccl_comm *child);
+
+/* Keeps comm from settling until it has no operation pending. */
+dfccl_status dfccl_comm_begin_flush(dfccl_comm comm);
+
+/* Sets *settled to whether all that was begun on comm has ended. With NULL it waits for that. It
+ * returns the communicator's failure, unless that has been aborted here, or only a peer has gone
+ * that no operation of this rank has needed. To abort comm gives up the children that it has begun.
+ */
+dfccl_status dfccl_comm_check(dfccl_comm comm, int *settled);
+
 /* ---- Operations ---- */
 
 /* What any operation may carry. All zeros is the default. */
@@ -235,9 +276,12 @@ typedef struct dfccl_options {
   double scale;     /* For DFCCL_PREMUL_SUM. */
   int32_t priority; /* -128 to 127. Among operations that can run, higher goes first. */
   int32_t memory;   /* A dfccl_memory. */
+  /* Non-NULL: the scale is the element here, of the operation's type. If that is in CUDA's memory,
+   * the call first waits for the stream, and cannot be captured. */
+  const void *scale_at;
 } dfccl_options;
 
-#define DFCCL_OPTIONS_INIT {sizeof(dfccl_options), NULL, NULL, NULL, 0, 0, DFCCL_MEMORY_AUTO}
+#define DFCCL_OPTIONS_INIT {sizeof(dfccl_options), NULL, NULL, NULL, 0, 0, DFCCL_MEMORY_AUTO, NULL}
 
 /* As a stream: the buffers are ready now. The operation goes straight onto the
  * daemon's submission queue, and to wait for it is to block the calling thread. */
@@ -349,7 +393,7 @@ dfccl_status dfccl_lend(const void *buffer);
 dfccl_status dfccl_deregister(const void *buffer, int *released);
 
 /* Returns registered memory on the GPU with that ordinal, or with DFCCL_DEVICE_NONE whole pages of
- * shareable host memory. It is not initialised. */
+ * shareable host memory. DFCCL_DEVICE_CURRENT serves too. It is not initialised. */
 dfccl_status dfccl_alloc(size_t bytes, int32_t device, void **buffer);
 
 /* Frees memory from dfccl_alloc() or cudaMalloc: now, as cudaFree does, or else in the background

@@ -17,6 +17,8 @@ const (
 	Auto Memory = iota
 	Host
 	Device
+	// Native is Device if the communicator has a GPU, and otherwise Host.
+	Native
 )
 
 // Signature is what all seats of an operation must agree on. It has no pointers,
@@ -81,6 +83,8 @@ type Call struct {
 	Capture                   uint64 // Which graph, if Captured.
 	// InOrder makes the operation start only after the last such one has ended.
 	InOrder bool
+	// InLine is set by an executor that keeps that order for a whole batch at once.
+	InLine bool
 	// Part, unless it is zero, is the name of a step of an operation that spans hosts.
 	Part [2]uint64
 	// MustFind refuses to be the first to submit, with match.ErrNotFound.
@@ -118,8 +122,19 @@ func (c *Call) IsPart() bool { return c.Part != [2]uint64{} }
 
 // Overlaps reports whether the call works in place. c has been measured.
 func (c *Call) Overlaps() bool {
-	in, out := uint64(uintptr(c.Input)), uint64(uintptr(c.Output))
-	return max(in, out) < min(in+c.InputBytes, out+c.OutputBytes)
+	return overlap(c.Input, c.InputBytes, c.Output, c.OutputBytes)
+}
+
+// Conflicts reports whether either of two measured calls writes memory that the other uses.
+func (c *Call) Conflicts(other *Call) bool {
+	return overlap(c.Output, c.OutputBytes, other.Output, other.OutputBytes) ||
+		overlap(c.Output, c.OutputBytes, other.Input, other.InputBytes) ||
+		overlap(c.Input, c.InputBytes, other.Output, other.OutputBytes)
+}
+
+func overlap(a unsafe.Pointer, aBytes uint64, b unsafe.Pointer, bBytes uint64) bool {
+	x, y := uint64(uintptr(a)), uint64(uintptr(b))
+	return max(x, y) < min(x+aBytes, y+bBytes)
 }
 
 // Request returns what the planner needs to know. c has passed Check.

@@ -36,6 +36,7 @@ type Comm struct {
 	splits    atomic.Int32
 	wildcards wildcards
 	passed    passed
+	begun     begun
 
 	// These are under the process's lock.
 	dead, left task.Ranks // By place in the table.
@@ -103,13 +104,20 @@ func (c *Comm) Info() Info {
 // MaxName bounds a communicator's name, in bytes.
 const MaxName = 256
 
-// SetName names the communicator in this rank's messages.
-func (c *Comm) SetName(name string) error {
+func checkName(name string) error {
 	if name == "" {
 		return fault.New(fault.Invalid, "the name is empty")
 	}
 	if len(name) > MaxName {
 		return fault.New(fault.Limit, "the name has %d bytes, and the limit is %d", len(name), MaxName)
+	}
+	return nil
+}
+
+// SetName names the communicator in this rank's messages.
+func (c *Comm) SetName(name string) error {
+	if err := checkName(name); err != nil {
+		return err
 	}
 	c.table.SetName(name)
 	c.process.mu.Lock()
@@ -142,13 +150,23 @@ func (c *Comm) tell(err error) error {
 
 // Abort fails the communicator on every rank, and waits for none.
 func (c *Comm) Abort() error {
+	c.begun.abort()
+	c.releaseStreams()
 	if !c.abort(c.givingUp("aborted")) {
 		return ErrClosed
 	}
 	return nil
 }
 
-// abort is for a cause that the program knows of, so its streams may go on.
+// releaseStreams ends the holding of streams after a failure, since the program is done with the communicator.
+func (c *Comm) releaseStreams() {
+	if c.gpu != nil && c.hold() {
+		defer c.release()
+		c.gpu.Release()
+	}
+}
+
+// abort is for a cause that the program knows of, so its streams may go on unless they are to be held.
 func (c *Comm) abort(cause error) bool {
 	if !c.hold() {
 		return false
@@ -178,7 +196,7 @@ func (c *Comm) Close() error {
 	}
 	defer c.release()
 	err := c.drain()
-	if err != nil {
+	if c.releaseStreams(); err != nil {
 		c.abort(fault.New(fault.Interrupted, "%s was interrupted while closing the communicator%s",
 			c.table.Call(c.place.Rank), c.process.prelude()))
 	}

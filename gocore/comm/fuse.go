@@ -4,6 +4,7 @@ import (
 	"dfccl/gocore/call"
 	"dfccl/gocore/cuda"
 	"dfccl/gocore/gpu"
+	"dfccl/gocore/task"
 )
 
 // fuse returns the leading operations that can share a launch.
@@ -61,9 +62,8 @@ func waitForSome(ops []Op) (count int, err error) {
 	return count, first.Comm.tell(err)
 }
 
-// runFused does a whole batch of blocking operations in one launch.
-func runFused(batch *gpu.Batch, ops []Op) error {
-	err := batch.Run()
+// conclude follows the launches of a whole batch of blocking operations.
+func conclude(ops []Op, err error) error {
 	for i := range ops {
 		if c := ops[i].Comm; err == nil {
 			c.passed.heed(identify(&ops[i].Task))
@@ -75,4 +75,25 @@ func runFused(batch *gpu.Batch, ops []Op) error {
 		}
 	}
 	return err
+}
+
+// inLine reports whether each operation could start only after the one before it, and one stream waits for all.
+func inLine(ops []Op) bool {
+	first := &ops[0]
+	for i := range ops {
+		if op := &ops[i]; op.Async || !op.Task.InOrder || op.Task.Memory != call.Device ||
+			op.Comm != first.Comm || op.Task.Stream != first.Task.Stream {
+			return false
+		}
+	}
+	return first.Task.Stream != call.NoStream && first.Comm.proxy == nil
+}
+
+// runInLine spares them the queue, where none could start sooner.
+func runInLine(ops []Op) error {
+	tasks := make([]*task.Task, 0, 2*gpu.MaxFused)
+	for i := range ops {
+		tasks = append(tasks, &ops[i].Task)
+	}
+	return conclude(ops, ops[0].Comm.gpu.RunInLine(tasks))
 }

@@ -18,8 +18,9 @@ import (
 
 // Values of Config.Device other than an ordinal.
 const (
-	DeviceAuto = -1
-	DeviceNone = -2
+	DeviceAuto    = -1
+	DeviceNone    = -2
+	DeviceCurrent = -3
 )
 
 // Config is a dfccl_config.
@@ -34,16 +35,29 @@ type Config struct {
 	InOrder    bool
 	// SingleThreaded promises that nothing is submitted while a call is blocked, but by callbacks.
 	SingleThreaded bool
-	Census         func() Census // May be nil.
-	Process        *Process      // Nil but where one process stands for several.
+	// Supervised says that the program watches for failures, and keeps its own time.
+	Supervised bool
+	Census     func() Census // May be nil.
+	Process    *Process      // Nil but where one process stands for several.
 }
 
 // Init blocks until all ranks have called it. It must run on the user's thread, whose
 // CUDA context it prefers.
 func Init(config Config) (*Comm, error) {
+	f, err := newFounder(config)
+	if err != nil {
+		return nil, err
+	}
+	return f.found(context.Background(), f.interrupt)
+}
+
+func newFounder(config Config) (*founder, error) {
 	settings, err := ReadSettings(config.Getenv)
 	if err != nil {
 		return nil, err
+	}
+	if config.Supervised {
+		settings.supervise(config.Getenv)
 	}
 	if config.Timeout < 0 {
 		return nil, fault.New(fault.Invalid, "the timeout must be a positive time")
@@ -61,7 +75,7 @@ func Init(config Config) (*Comm, error) {
 	if place.Size > MaxRanks {
 		return nil, fault.New(fault.Invalid, "the job has %d ranks, and dfccl takes at most %d", place.Size, MaxRanks)
 	}
-	f := founder{
+	f := &founder{
 		process: cmp.Or(config.Process, &thisProcess), place: place, settings: settings, getenv: config.Getenv,
 		interrupt: config.Interrupt, census: config.Census, inOrder: config.InOrder, singleThreaded: config.SingleThreaded,
 	}
@@ -69,13 +83,27 @@ func Init(config Config) (*Comm, error) {
 	if f.engine, f.noGPU, err = chooseEngine(config.Device, place.LocalRank); err != nil {
 		return nil, err
 	}
-	return f.found(context.Background())
+	return f, nil
+}
+
+// CurrentDevice returns what DeviceCurrent stands for on the calling thread.
+func CurrentDevice() int {
+	if current, ok := cuda.Current(); ok {
+		return current.Ordinal
+	}
+	if _, err := cuda.Devices(); err != nil {
+		return DeviceNone
+	}
+	return 0
 }
 
 // chooseEngine returns the engine for a device, or why there is none.
 func chooseEngine(device, localRank int) (_ *gpu.Engine, whyNot string, _ error) {
 	if device == DeviceNone {
 		return nil, "was opened for host memory only", nil
+	}
+	if device == DeviceCurrent {
+		device, localRank = DeviceAuto, 0
 	}
 	devices, err := cuda.Devices()
 	switch {
@@ -100,7 +128,7 @@ func chooseEngine(device, localRank int) (_ *gpu.Engine, whyNot string, _ error)
 }
 
 // found runs the meeting beside the caller, who stays free to ask for an interrupt.
-func (f *founder) found(ctx context.Context) (*Comm, error) {
+func (f *founder) found(ctx context.Context, interrupt call.Interrupt) (*Comm, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	ctx, stop := context.WithTimeoutCause(ctx, f.settings.Timeout,
@@ -116,7 +144,7 @@ func (f *founder) found(ctx context.Context) (*Comm, error) {
 	}()
 	ticker := time.NewTicker(call.InterruptPeriod)
 	defer ticker.Stop()
-	for {
+	for began, overdue := time.Now(), longStall; ; {
 		select {
 		case err := <-done:
 			if err == nil && fault.CodeOf(context.Cause(ctx)) == fault.Interrupted {
@@ -124,8 +152,13 @@ func (f *founder) found(ctx context.Context) (*Comm, error) {
 			}
 			return c, classify(err)
 		case <-ticker.C:
-			if ctx.Err() == nil && f.interrupt != nil && f.interrupt() {
+			if ctx.Err() == nil && interrupt != nil && interrupt() {
 				cancel(fault.New(fault.Interrupted, "start-up was interrupted"))
+			}
+			if f.settings.Timeout == Forever && time.Since(began) >= overdue {
+				logger.Printf("rank %d: has waited %v for the other ranks of a communicator of %d to start; "+
+					"with DFCCL_TIMEOUT set, it would fail and name them", f.globalRank, overdue, f.place.Size)
+				overdue *= 2
 			}
 		}
 	}

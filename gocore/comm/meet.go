@@ -176,6 +176,9 @@ func (c *Comm) gpuOptions(greetings []greeting) (gpu.Options, bool) {
 	if !c.settings.Raise {
 		options.Fatality = c.fatality
 	}
+	if c.settings.hold {
+		options.Hold = c.announceHold
+	}
 	sharers := map[[16]byte]int{}
 	for rank, g := range greetings {
 		if g.NoGPU != "" {

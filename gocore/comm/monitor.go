@@ -132,6 +132,12 @@ func (p *Process) settleFailures() {
 	}
 }
 
+// announceHold is for a program that never asks, and would only seem to hang.
+func (c *Comm) announceHold(cause error) {
+	logger.Printf("rank %d: %v\ndfccl: a stream waits for a result that will not come, and is held until the program aborts "+
+		"the communicator; with DFCCL_ON_ERROR=exit the process ends instead", c.globalRank, cause)
+}
+
 // fatality ends the process, so that no stream goes on without its result.
 func (c *Comm) fatality(cause error) {
 	go func() {

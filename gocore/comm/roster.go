@@ -45,6 +45,9 @@ type card struct {
 func (f *founder) callRoll(ctx context.Context) (err error) {
 	desk := f.place.Desk
 	f.place.Desk = nil // Communicators that are made from this one meet through it.
+	if f.place.Rank == 0 {
+		defer roll.Dismiss(desk)
+	}
 	mine := card{Protocol: protocol, Group: newID(), Name: f.name, GlobalRank: f.globalRank, NoGPU: f.noGPU}
 	if mine.Host, err = launcher.Host(f.place.Address); err != nil {
 		return err

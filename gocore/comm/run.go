@@ -48,8 +48,11 @@ func Run(ops []Op) error {
 
 	if len(ops) > 1 && len(ops) <= gpu.MaxFused && !slices.ContainsFunc(ops, isAsync) {
 		if batch, count := fuse(ops); count == len(ops) && batch.CanRun() {
-			return runFused(&batch, ops)
+			return conclude(ops, batch.Run())
 		}
+	}
+	if len(ops) > 1 && inLine(ops) {
+		return runInLine(ops)
 	}
 	for done := 0; done < len(ops); {
 		count, err := submitSome(ops[done:])
@@ -90,6 +93,9 @@ func (c *Comm) prepare(t *task.Task, alone bool) error {
 	}
 	switch {
 	case c.gpu != nil:
+		if t.Memory == call.Native {
+			t.Memory = call.Device
+		}
 		if err := c.gpu.Classify(&t.Call); err != nil {
 			return err
 		}

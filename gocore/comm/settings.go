@@ -16,6 +16,9 @@ import (
 // DefaultTimeout bounds start-up and each operation.
 const DefaultTimeout = 10 * time.Minute
 
+// Forever is the longest timeout.
+const Forever = 100 * 365 * 24 * time.Hour
+
 // Settings are what the environment can change. docs/settings.md lists them.
 type Settings struct {
 	Timeout     time.Duration
@@ -24,6 +27,15 @@ type Settings struct {
 	ShareLimit  int
 	Trace       string // The directory for the timeline of a failure, or "".
 
+	hold bool // A stream that waits for a failed operation stays held until the program aborts.
+}
+
+// supervise changes the defaults to those of Config.Supervised.
+func (s *Settings) supervise(getenv func(string) string) {
+	unset := func(name string) bool { return strings.TrimSpace(getenv(name)) == "" }
+	if s.hold = unset("DFCCL_ON_ERROR"); unset("DFCCL_TIMEOUT") {
+		s.Timeout = Forever
+	}
 }
 
 // ReadSettings parses the environment.
@@ -75,11 +87,10 @@ func ReadSettings(getenv func(string) string) (s Settings, err error) {
 	return s, nil
 }
 
-// Seconds converts a timeout. Infinity gives a century, and NaN a negative time.
+// Seconds converts a timeout. Infinity gives Forever, and NaN a negative time.
 func Seconds(seconds float64) time.Duration {
-	const century = 100 * 365 * 24 * 3600
 	if math.IsNaN(seconds) || seconds < 0 {
 		return -1
 	}
-	return time.Duration(math.Ceil(min(seconds, century) * float64(time.Second)))
+	return time.Duration(math.Ceil(min(seconds, Forever.Seconds()) * float64(time.Second)))
 }

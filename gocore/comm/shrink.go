@@ -43,6 +43,7 @@ func (c *Comm) Shrink() (*Comm, Recovery, error) {
 	}
 	// To peers, closing also says that this rank has given up on the rounds.
 	defer c.Close() // It reports only the failure that the program is recovering from.
+	c.releaseStreams()
 	c.abort(c.givingUp("shrank"))
 	if c.gpu != nil {
 		c.gpu.LetGo()
@@ -154,7 +155,7 @@ func (r round) form() (*Comm, error) {
 			}
 		}
 	}()
-	child, err := f.found(ctx)
+	child, err := f.found(ctx, f.interrupt)
 	cancel(nil)
 	<-watched
 

@@ -53,8 +53,12 @@ func (p *Process) warnOfCycles(v *view) (news []string) {
 			seen = v.now
 		case !seen.IsZero() && v.now.Sub(seen) >= settledCycle:
 			seen = time.Time{}
+			limit := "a timeout, and none is set"
+			if timeout := v.ops[mine].comm.table.Timeout; timeout != Forever {
+				limit = fmt.Sprint("the timeout of ", timeout)
+			}
 			news = append(news, fmt.Sprintf("rank %d: possible deadlock:%s\nAnother thread or stream could still end it, so it "+
-				"fails only at the timeout of %v. %s", p.rank, cycle, v.ops[mine].comm.table.Timeout, waits.Advice))
+				"fails only at %s. %s", p.rank, cycle, limit, waits.Advice))
 		}
 		p.stalls.cycles[key] = seen
 	}

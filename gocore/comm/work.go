@@ -83,6 +83,9 @@ func (w *Work) giveUp(cause error) {
 	if ended, _ := w.Test(); !ended {
 		w.comm.giveUp(cause)
 	}
+	if w.gpu != nil && w.comm.settings.hold {
+		return // It keeps them until the program aborts.
+	}
 	for deadline := time.Now().Add(gpu.Patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		if ended, _ := w.Test(); ended {
 			return

@@ -35,7 +35,7 @@ func (b *Batch) Add(t *Team, op *task.Task) bool {
 // One that parks its stream may not: it would count in the leader's record without holding it.
 func (b *Batch) CanRun() bool {
 	for i, op := range b.tasks[:b.count] {
-		if t := b.teams[i]; op.InOrder || t.timeSliced || b.lanes > max(t.layout.Machine.Lanes, b.count) {
+		if t := b.teams[i]; op.InOrder && !op.InLine || t.timeSliced || b.lanes > max(t.layout.Machine.Lanes, b.count) {
 			return false
 		}
 	}

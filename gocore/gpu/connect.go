@@ -30,6 +30,8 @@ type Options struct {
 	// Fatality ends the process, when a stream waits for an operation that has failed. If it
 	// is nil, the stream goes on.
 	Fatality func(error)
+	// Hold, unless it is nil, is told in Fatality's place, and the stream stays held until Release.
+	Hold func(error)
 	// Sharing is called once if the ranks can reach each other's memory.
 	Sharing func() share.Options
 }
@@ -42,7 +44,7 @@ func (e *Engine) Connect(
 	ctx context.Context, meeting *rendezvous.Meeting, table *match.Table, library *plan.Library, options Options,
 ) (*Team, error) {
 	t := &Team{
-		engine: e, table: table, fatality: options.Fatality, timeSliced: options.TimeSliced,
+		engine: e, table: table, fatality: options.Fatality, hold: options.Hold, timeSliced: options.TimeSliced,
 		layout: newLayout(table.Rank, table.Size, options),
 	}
 	table.Region.Hold()

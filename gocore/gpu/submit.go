@@ -57,7 +57,7 @@ type entered struct {
 // enter makes an operation pending, and copies it to `to` for its launch. A blocking one, which
 // comes with no work, gets one if a single launch cannot both start it and wait.
 func (t *Team) enter(op *task.Task, w *Work, batch *leader, to *abi.Op) (entered, error) {
-	if op.InOrder {
+	if op.InOrder && !op.InLine {
 		t.joining.Lock()
 		defer t.joining.Unlock()
 	}

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -41,10 +42,12 @@ type Team struct {
 	stopped            error // Set once.
 	// fatal is set if the program may not have heard of stopped, so that no stream may pass a failed operation.
 	fatal      bool
-	stuckSince time.Time // When a stream was first seen to be held up by a fatal stop.
-	lost       bool      // A stream has passed a failed operation.
-	dropped    bool      // An operation has ended without its result.
-	dying      bool      // fatality has been called.
+	stuckSince time.Time   // When a stream was first seen to be held up by a fatal stop.
+	lost       bool        // A stream has passed a failed operation.
+	dropped    bool        // An operation has ended without its result.
+	dying      bool        // fatality has been called.
+	hold       func(error) // Options.Hold, until Release.
+	holding    bool        // hold has been called.
 	closed     bool
 	wokenAt    time.Time
 	woken      bool // At the watcher's latest look.
@@ -89,7 +92,7 @@ func (t *Team) Each(visit func(*task.Task, task.Streams)) {
 	}
 }
 
-// Abort makes the kernels give up the team's operations, and lets the streams go on.
+// Abort makes the kernels give up the team's operations, and lets the streams go on unless they are to be held.
 func (t *Team) Abort(err error) {
 	t.engine.mu.Lock()
 	defer t.engine.mu.Unlock()
@@ -98,7 +101,24 @@ func (t *Team) Abort(err error) {
 
 func (t *Team) abort(err error) {
 	t.stop(err, false)
-	t.fatal = t.dying
+	t.fatal = t.dying || t.hold != nil
+}
+
+// Release lets go of the streams that a failure holds, and holds none from now on.
+func (t *Team) Release() {
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	if t.noticeFailure(); t.hold != nil {
+		t.hold, t.fatal = nil, false
+		t.engine.bell.Ring()
+	}
+}
+
+// Holding reports whether a failure has held a stream.
+func (t *Team) Holding() bool {
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	return t.holding
 }
 
 func (t *Team) stop(err error, fatal bool) {
@@ -135,7 +155,7 @@ func (t *Team) Close(cause error, servesGraphs bool) error {
 	}
 	t.closed = true
 	e.mu.Unlock()
-	e.whenQuiet(e.collect)
+	collectAll()
 	if t.shares != nil {
 		t.shares.Close()
 	}
@@ -143,7 +163,7 @@ func (t *Team) Close(cause error, servesGraphs bool) error {
 }
 
 // LetGo waits until the kernels of a stopped team have given its operations up. That takes
-// less than Patience, unless their stream is held up.
+// less than Patience, unless their stream is held up. It does not wait for Release.
 func (t *Team) LetGo() {
 	t.engine.mu.Lock()
 	defer t.engine.mu.Unlock()
@@ -152,7 +172,7 @@ func (t *Team) LetGo() {
 
 func (t *Team) letGo() {
 	e := t.engine
-	for deadline := time.Now().Add(Patience); t.holdsBuffers() && time.Now().Before(deadline); e.reap() {
+	for deadline := time.Now().Add(Patience); t.hold == nil && t.holdsBuffers() && time.Now().Before(deadline); e.reap() {
 		e.mu.Unlock()
 		time.Sleep(100 * time.Microsecond)
 		e.mu.Lock()
@@ -181,21 +201,35 @@ func (t *Team) holdsBuffers() bool {
 // context and no graph holds one. They block launches meanwhile, so at any other time
 // they could hold up a peer.
 func (e *Engine) whenQuiet(calls func()) bool {
-	e.mu.Lock()
-	e.reap()
-	idle := len(e.pending) == 0
-	e.mu.Unlock()
-	if !idle || !e.quiet.TryLock() {
+	if e.busy() || !e.quiet.TryLock() {
 		return false
 	}
 	defer e.quiet.Unlock()
-	e.mu.Lock()
-	idle = len(e.pending) == 0
-	e.mu.Unlock()
-	if idle {
-		calls()
+	if e.busy() {
+		return false
 	}
-	return idle
+	calls()
+	return true
+}
+
+func (e *Engine) busy() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.reap()
+	return len(e.pending) > 0
+}
+
+// collectAll frees the closed teams once no context has an operation pending. Every context maps pinned
+// memory, so to unpin it may wait for a stream of another rank, which this thread has yet to abort.
+func collectAll() {
+	engines.Lock()
+	all := slices.Collect(maps.Values(engines.byContext))
+	engines.Unlock()
+	if !slices.ContainsFunc(all, (*Engine).busy) {
+		for _, e := range all {
+			e.whenQuiet(e.collect)
+		}
+	}
 }
 
 // collect frees the closed teams. The context is quiet.

@@ -189,7 +189,7 @@ func (t *Team) noticeFailure() {
 
 // raiseAlarms tells the kernels which operations to give up. If that would let a
 // stream go on with a wrong result that the program has not heard of, it ends the
-// process instead.
+// process or holds the stream instead.
 func (e *Engine) raiseAlarms(now time.Time) {
 	var alarm uint32
 	for _, t := range e.teams {
@@ -214,7 +214,13 @@ func (e *Engine) raiseAlarms(now time.Time) {
 			t.stuckSince = time.Time{}
 		case t.stuckSince.IsZero():
 			t.stuckSince = now
-		case now.Sub(t.stuckSince) > grace && !t.dying:
+		case now.Sub(t.stuckSince) <= grace:
+		case t.hold != nil:
+			if !t.holding {
+				t.holding = true
+				go t.hold(t.stopped)
+			}
+		case !t.dying:
 			t.dying = true
 			go t.fatality(t.stopped)
 		}
