@@ -23,6 +23,8 @@ NATIVE = BUILD / "native"
 
 CORE = "lib/libdfccl_core.so"
 FRONT = "lib/libdfccl.so"
+# In a directory of its own, so that a search path that has the others does not find it by accident.
+NCCL = "lib/nccl/libnccl.so.2"
 EXTENSION = "_native.abi3.so"
 
 # go-nvml wraps NVML's deprecated functions too, and would warn about each.
@@ -51,6 +53,11 @@ def link_library(output: str, sources: str, *options: str) -> None:
     )
 
 
+def linking_front(directory: str) -> list[str]:
+    # As an RPATH this outranks LD_LIBRARY_PATH, which may hold another dfccl.
+    return [f"-L{NATIVE / 'lib'}", "-ldfccl", f"-Wl,--disable-new-dtags,-rpath,{directory}"]
+
+
 def kernels() -> None:
     with (BUILD / "include/layout.h").open("wb") as header:
         run("go", "run", "./gocore/cmd/layout", stdout=header)
@@ -72,21 +79,26 @@ def front() -> None:
     link_library(FRONT, "capi/*.c", options, "-ldl")
 
 
+def nccl() -> None:
+    options = "-Wl,-soname,libnccl.so.2,--version-script=capi/nccl/exports.map,-z,nodelete,-z,defs"
+    options += ",-Bsymbolic"  # Its calls to itself must not reach an NCCL that was loaded first.
+    link_library(NCCL, "capi/nccl/*.c", options, *linking_front("$ORIGIN/.."))
+
+
 def extension() -> None:
     link_library(
         EXTENSION,
         "python/native/*.c",
         *("-fvisibility=hidden", "-isystem", sysconfig.get_path("include")),
-        # As an RPATH this outranks LD_LIBRARY_PATH, which may hold another dfccl.
-        *(f"-L{NATIVE / 'lib'}", "-ldfccl", "-ldl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib"),
+        *(*linking_front("$ORIGIN/lib"), "-ldl"),
     )
 
 
-STEPS = {step.__name__: step for step in (kernels, core, front, extension)}
+STEPS = {step.__name__: step for step in (kernels, core, front, nccl, extension)}
 
 
 def build(steps: Iterable[str]) -> None:
-    for folder in (BUILD / "include", NATIVE / "lib"):
+    for folder in (BUILD / "include", (NATIVE / NCCL).parent):
         folder.mkdir(parents=True, exist_ok=True)
     # Builds in one checkout share their outputs, so they take turns.
     with (BUILD / "lock").open("w") as lock:
@@ -102,7 +114,7 @@ class NativeHook(BuildHookInterface[Any]):
         build(STEPS)
         build_data["pure_python"] = False
         build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_")
-        for name in (CORE, FRONT, EXTENSION):
+        for name in (CORE, FRONT, NCCL, EXTENSION):
             build_data["force_include"][str(NATIVE / name)] = f"dfccl/{name}"
 
 

@@ -28,7 +28,8 @@ func Main(launcher, args []string, getenv func(string) string) int {
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
 	root.AddCommand(
-		benchCommand(launcher, getenv), demoCommand(launcher, getenv), doctorCommand(getenv), statusCommand(), simulateCommand())
+		benchCommand(launcher, getenv), demoCommand(launcher, getenv), doctorCommand(getenv), runCommand(), statusCommand(),
+		simulateCommand())
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the interpreter's.
 
 	cmd, err := root.ExecuteC()

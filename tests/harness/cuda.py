@@ -59,6 +59,9 @@ class Stream:
     def synchronize(self):
         call("cuStreamSynchronize", self.cuda_stream)
 
+    def is_idle(self):
+        return driver().cuStreamQuery(c_uint64(self.cuda_stream)) == 0
+
     def copy(self, to, source, nbytes):
         call("cuMemcpyDtoDAsync_v2", to, source, nbytes, self.cuda_stream)
 

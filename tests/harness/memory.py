@@ -70,6 +70,7 @@ class HostMemory:
         else:
             whole = np.empty(nbytes + 256, np.uint8)
         self._bytes = whole[-whole.ctypes.data % 256 :][:nbytes]
+        self.address = self._bytes.ctypes.data
 
     def view(self, dtype, count, at=0, read_only=False):
         array = np.ndarray(count, dtype, self._bytes, at)
@@ -127,7 +128,7 @@ class Buffer:
 
     def __init__(self, memory, values):
         self.memory, self.dtype, self.count = memory, values.dtype, values.size
-        self.array = memory.view(values.dtype, values.size)
+        self.array, self.address = memory.view(values.dtype, values.size), memory.address
         memory.write(values)
 
     def read(self):
