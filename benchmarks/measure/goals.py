@@ -12,6 +12,7 @@ from measure.results import Point, Results
 NEAR_FLOOR = 1.15
 COPY_SHARE = 0.8
 LATE_COST = 1.1
+DROP_IN_COST = 1.05
 # The most that dfccl may take, or None if that is what NCCL takes.
 COSTS = {
     "start_ms": ("start-up and a first call, ms", None),
@@ -94,6 +95,16 @@ def lateness(results: Results) -> Iterator[Verdict]:
                 yield Verdict(title, measured, f"at most {LATE_COST}", cost <= LATE_COST)
 
 
+def drop_in(results: Results) -> Iterator[Verdict]:
+    for name in ("dfccl", "in-order"):
+        pairs = [(point.best("drop-in"), point.best(name)) for point in results.select("drop-in")]
+        if ratios := [ours.median / plain.median for ours, plain in pairs if ours and plain]:
+            mean = geometric_mean(ratios)
+            measured = f"mean {mean:.2f}, most {max(ratios):.2f} of the C ABI's time"
+            met = mean <= DROP_IN_COST and len(ratios) == len(pairs)
+            yield Verdict(f"the drop-in ({name})", measured, f"mean {DROP_IN_COST}", met)
+
+
 def costs(results: Results) -> Iterator[Verdict]:
     points = results.select("costs")
     for aspect, (title, most) in COSTS.items():
@@ -135,4 +146,5 @@ def judge(results: Results) -> Iterator[Verdict]:
     yield from speed("across hosts", select("hosts"), mean=1)
     yield from speed("PyTorch across hosts", select("hosts-pytorch"), mean=2)
     yield from speed("GPUs across hosts", select("hosts-gpu"), mean=1)
+    yield from drop_in(results)
     yield from costs(results)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from measure import build
 from measure.cases import COLLECTIVES, GIB, KIB, MIB, WIDTHS, Case, Job, Plan, Sharing
-from measure.one_host import Gpus
+from measure.one_host import NCCL_LIBRARY, Gpus
 from measure.options import Options
 
 RANKS = (2, 4, 8)
@@ -64,7 +64,8 @@ def time_sliced(options: Options, gpus: Gpus, ranks: int) -> Plan:
 def jobs(options: Options, gpus: Gpus) -> Iterator[Job]:
     """Yield one job for each rank count, because starting the ranks takes seconds."""
     command = [str(build.gpu_program(options.build_dir, options.nccl))]
-    libraries = build.loader_path(options.nccl, build.dfccl_directories()[1])
+    library_dir = build.dfccl_directories()[1]
+    libraries = build.loader_path(options.nccl, library_dir)
 
     def job(ranks: int, plan: Plan, sharing: Sharing) -> Job:
         env = libraries | gpus.nccl_variables(ranks)
@@ -78,3 +79,11 @@ def jobs(options: Options, gpus: Gpus) -> Iterator[Job]:
     for ranks in options.ranks or RANKS:
         if "no-mps" in options.suite and ranks > gpus.count:
             yield job(ranks, time_sliced(options, gpus, ranks), Sharing.TIME_SLICES)
+    preload = {"LD_PRELOAD": str(library_dir / "nccl" / NCCL_LIBRARY)}
+    for ranks in (options.ranks or RANKS) if "drop-in" in options.suite else ():
+        collectives = options.collective or ["all_reduce", "send_recv"]
+        cases = options.cases("drop-in", ranks, FEW_SIZES, collectives=collectives)
+        # Each has its own processes, since a process's later communicators get less staging memory.
+        for contender in ("dfccl", "in-order", "drop-in"):
+            alone = job(ranks, {case: [contender] for case in cases}, gpus.sharing(ranks))
+            yield replace(alone, name=contender, env={**alone.env, **preload})

@@ -9,7 +9,16 @@ from typing import TypeVar
 from measure.cases import COLLECTIVES, WIDTHS, Case, parse_size
 from measure.one_host import NCCL_LIBRARY
 
-GPU_SUITES = ("costs", "collectives", "shareable", "late", "polled", "gradients", "no-mps")
+GPU_SUITES = (
+    "costs",
+    "collectives",
+    "shareable",
+    "late",
+    "polled",
+    "gradients",
+    "no-mps",
+    "drop-in",
+)
 HOSTS_SUITES = ("hosts", "hosts-pytorch", "hosts-gpu")
 SUITES = (*GPU_SUITES, "host", "pytorch", "pytorch-host", "crowded", "training", *HOSTS_SUITES)
 MODELS = ("resnet", "gpt")

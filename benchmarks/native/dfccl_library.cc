@@ -128,7 +128,7 @@ class Dfccl : public Library {
 
 }  // namespace
 
-std::unique_ptr<Library> OpenDfccl(Team &team, const std::string &) {
+std::unique_ptr<Library> OpenDfccl(Team &team, const std::string &name) {
   // A name serves only ranks on one host.
   const char *address = std::getenv("BENCHMARK_RENDEZVOUS");
   const std::string rendezvous =
@@ -138,6 +138,7 @@ std::unique_ptr<Library> OpenDfccl(Team &team, const std::string &) {
   config.size = team.size();
   config.device = Device();
   config.rendezvous = rendezvous.c_str();
+  config.in_order = name == "in-order";
   dfccl_comm comm;
   CHECK(dfccl_comm_init(&config, &comm));
   report::Fact("dfccl", dfccl_version());

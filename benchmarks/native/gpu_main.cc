@@ -4,7 +4,7 @@
 
 int main(int argc, char **argv) {
   const auto open = [](Team &team, const std::string &name) {
-    return name == "dfccl" ? OpenDfccl(team, name) : OpenNccl(team, name);
+    return name == "dfccl" || name == "in-order" ? OpenDfccl(team, name) : OpenNccl(team, name);
   };
   Serve(argc, argv, open,
         {{"back_to_back", TimeBackToBack},

@@ -95,7 +95,7 @@ std::string Version() {
 
 // The variant, if there is one, is the cap on blocks.
 std::unique_ptr<Library> OpenNccl(Team &team, const std::string &name) {
-  report::Fact("nccl", Version());
+  if (name != "drop-in") report::Fact("nccl", Version());
   ncclUniqueId id{};
   if (team.rank() == 0) CHECK(ncclGetUniqueId(&id));
   id = team.Broadcast(id);
