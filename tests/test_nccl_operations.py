@@ -97,7 +97,10 @@ def test_premul_sum(rank):
         sources = [operation.input(peer, 2, 0) for peer in range(2)]
         if dtype in reference.NARROW:
             sources, factors = np.array(sources, np.float32), factors.astype(np.float32)
-        expected = (sources[0] * factors[0] + sources[1] * factors[1]).astype(dtype)
+        terms = [source * factor for source, factor in zip(sources, factors, strict=True)]
+        if len(set(rank.hosts)) > 1:  # Each host rounds its own.
+            terms = [term.astype(dtype).astype(term.dtype) for term in terms]
+        expected = (terms[0] + terms[1]).astype(dtype)
         for residence in (HOST_SCALAR, DEVICE_SCALAR):
             mine, late = factors[rank.index :][:1].astype(dtype), rank.buffer(np.zeros(1, dtype))
             op = premul_sum(comm, dtype, mine.ctypes.data if residence else late.address, residence)

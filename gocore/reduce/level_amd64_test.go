@@ -12,7 +12,7 @@ import (
 // A missing kernel would give the right result, slowly.
 func TestKernelTablesAreFull(t *testing.T) {
 	eachPair(t, func(t *testing.T, typ elem.Type, op elem.Op) {
-		want := typ.IsFloat() || op != elem.Avg
+		want := typ.IsFloat() || op != elem.Avg && op != elem.PremulSum
 		require.Equal(t, want, avx2Kernels[typ][op] != 0)
 		require.Equal(t, want, avx512Kernels[typ][op] != 0)
 	})
