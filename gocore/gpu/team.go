@@ -220,15 +220,24 @@ func (e *Engine) busy() bool {
 }
 
 // collectAll frees the closed teams once no context has an operation pending. Every context maps pinned
-// memory, so to unpin it may wait for a stream of another rank, which this thread has yet to abort.
+// memory, so to unpin it may wait for a stream of another rank, which may in turn wait for this thread.
+// All must therefore stay quiet throughout.
 func collectAll() {
-	engines.Lock()
+	engines.Lock() // Two callers would each find some context taken by the other.
+	defer engines.Unlock()
 	all := slices.Collect(maps.Values(engines.byContext))
-	engines.Unlock()
-	if !slices.ContainsFunc(all, (*Engine).busy) {
+	whenAllQuiet(all, func() {
 		for _, e := range all {
-			e.whenQuiet(e.collect)
+			e.collect()
 		}
+	})
+}
+
+func whenAllQuiet(all []*Engine, calls func()) {
+	if len(all) == 0 {
+		calls()
+	} else {
+		all[0].whenQuiet(func() { whenAllQuiet(all[1:], calls) })
 	}
 }
 
