@@ -156,7 +156,8 @@ typedef struct dfccl_config {
   void *bulletin_user;
   /* Non-zero: as in NCCL, the program watches dfccl_comm_check() and keeps its own time. By default
    * there is then no timeout, and a stream that waits for a failed operation is held until the
-   * communicator is aborted or closed here. Splits inherit this. */
+   * communicator is aborted or closed here. To abort with nothing pending fails only the peers that
+   * need more of this rank. Splits inherit this. */
   int32_t supervised;
 } dfccl_config;
 
@@ -259,8 +260,8 @@ dfccl_status dfccl_comm_begin_flush(dfccl_comm comm);
 
 /* Sets *settled to whether all that was begun on comm has ended. With NULL it waits for that. It
  * returns the communicator's failure, unless that has been aborted here, or only a peer has gone
- * that no operation of this rank has needed. To abort comm gives up the children that it has begun.
- */
+ * that no operation of this rank has needed. It also returns the failure of a child's start-up,
+ * until that child is closed. To abort comm gives up the children that it has begun. */
 dfccl_status dfccl_comm_check(dfccl_comm comm, int *settled);
 
 /* ---- Operations ---- */

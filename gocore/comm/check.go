@@ -7,7 +7,6 @@ import (
 
 	"dfccl/gocore/fault"
 	"dfccl/gocore/gpu"
-	"dfccl/gocore/task"
 )
 
 // begun is what the program has begun on a communicator, and will ask Check about.
@@ -22,7 +21,7 @@ type begun struct {
 func (b *begun) adopt(child *Opening) *Opening {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.children = append(slices.DeleteFunc(b.children, (*Opening).ended), child)
+	b.children = append(slices.DeleteFunc(b.children, (*Opening).spent), child)
 	return child
 }
 
@@ -34,7 +33,7 @@ func (b *begun) abort() {
 		b.abortedAt = time.Now()
 	}
 	for _, child := range b.children {
-		child.cancel(errCancelled)
+		child.giveUp()
 	}
 }
 
@@ -50,7 +49,8 @@ func (c *Comm) BeginFlush() error {
 }
 
 // Check reports whether all that was begun on the communicator has ended, and may wait for that.
-// It returns any failure that concerns this rank, until the program has aborted the communicator.
+// It returns any failure that concerns this rank, until the program has aborted the communicator,
+// and that of a child's start-up, until the program has aborted or closed either.
 func (c *Comm) Check(wait bool) (settled bool, _ error) {
 	if !c.hold() {
 		return true, ErrClosed
@@ -61,12 +61,12 @@ func (c *Comm) Check(wait bool) (settled bool, _ error) {
 		if c.closed.Load() {
 			return true, ErrClosed
 		}
-		settled, aborted := c.settled()
+		settled, aborted, ofChild := c.settled()
 		if failure := c.table.Failure(); failure != nil && !aborted && c.suffers(failure) {
 			return true, c.tell(failure)
 		}
-		if settled || !wait {
-			return settled, nil
+		if settled || !wait || ofChild != nil {
+			return settled, ofChild
 		}
 		if err := c.interrupt.Poll(&asked, time.Now()); err != nil {
 			return false, err
@@ -75,20 +75,22 @@ func (c *Comm) Check(wait bool) (settled bool, _ error) {
 	}
 }
 
-func (c *Comm) settled() (settled, aborted bool) {
+func (c *Comm) settled() (settled, aborted bool, ofChild error) {
 	b := &c.begun
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	aborted = !b.abortedAt.IsZero()
-	if b.flushing {
-		b.flushing = false
-		// An aborted operation whose stream is held up may never be seen by a kernel.
-		if !aborted || time.Since(b.abortedAt) < gpu.Patience {
-			c.each(func(*task.Task, task.Streams) { b.flushing = true })
+	// An aborted operation whose stream is held up may never be seen by a kernel.
+	b.flushing = b.flushing && (!aborted || time.Since(b.abortedAt) < gpu.Patience) && c.busy()
+	settled = !b.flushing
+	for _, child := range b.children {
+		if !child.ended() {
+			settled = false
+		} else if !child.spent() {
+			ofChild = child.err
 		}
 	}
-	b.children = slices.DeleteFunc(b.children, (*Opening).ended)
-	return !b.flushing && len(b.children) == 0, aborted
+	return settled, aborted, ofChild
 }
 
 // suffers reports whether a failure concerns this rank. A peer that has finished all its operations may

@@ -148,14 +148,43 @@ func (c *Comm) tell(err error) error {
 	return err
 }
 
-// Abort fails the communicator on every rank, and waits for none.
+// Abort fails the communicator on every rank, and waits for none. A supervised rank with nothing
+// pending only withdraws.
 func (c *Comm) Abort() error {
 	c.begun.abort()
 	c.releaseStreams()
-	if !c.abort(c.givingUp("aborted")) {
-		return ErrClosed
+	cause := c.givingUp("aborted")
+	if c.settings.supervised && c.withdraw(cause) || c.abort(cause) {
+		return nil
 	}
-	return nil
+	return ErrClosed
+}
+
+// withdraw ends an idle rank's part as Close would, so that peers fail only if they need more of it.
+// Programs written for NCCL abort when they are done, while their peers may still be finishing.
+func (c *Comm) withdraw(cause error) bool {
+	if !c.hold() {
+		return false
+	}
+	defer c.release()
+	if c.busy() {
+		return false
+	}
+	c.told.Store(true)
+	if c.gpu != nil {
+		// Another thread may have been submitting.
+		if c.gpu.Abort(cause); c.busy() || c.gpu.Dropped() {
+			return false
+		}
+	}
+	c.stop(cause)
+	c.stopSubmitting()
+	return true
+}
+
+func (c *Comm) busy() (found bool) {
+	c.each(func(*task.Task, task.Streams) { found = true })
+	return found
 }
 
 // releaseStreams ends the holding of streams after a failure, since the program is done with the communicator.
@@ -256,8 +285,8 @@ func (op *standing) hopeless() (rank int, found bool) {
 	return closing[0], true
 }
 
-// drain ends at the latest when the monitor times an operation out.
-func (c *Comm) drain() error {
+// stopSubmitting tells the peers that this rank will join no more operations.
+func (c *Comm) stopSubmitting() {
 	c.process.settleFailures() // Peers are about to ask why this rank has gone.
 	if c.proxy != nil {
 		c.process.mu.Lock()
@@ -265,6 +294,11 @@ func (c *Comm) drain() error {
 		c.process.mu.Unlock()
 	}
 	c.table.StopSubmitting()
+}
+
+// drain ends at the latest when the monitor times an operation out.
+func (c *Comm) drain() error {
+	c.stopSubmitting()
 	var asked time.Time
 	began := time.Now()
 	for pause := 50 * time.Microsecond; c.table.Failure() == nil; pause = min(2*pause, 5*time.Millisecond) {

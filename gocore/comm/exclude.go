@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"time"
 
 	"dfccl/gocore/fault"
 	"dfccl/gocore/waits"
@@ -32,12 +31,7 @@ func (c *Comm) BeginShrink(excluded []int) (*Opening, error) {
 		}
 	}
 	child := c.offspring(members, c.groupOf(members), fmt.Sprintf("%.200s/shrunk", c.table.Name()))
-	return c.begun.adopt(begin(c.interrupt, func(ctx context.Context) (*Comm, error) {
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		go c.watchMembers(ctx, members, cancel)
-		return child.found(ctx, nil)
-	})), nil
+	return c.begun.adopt(begin(c.interrupt, func(ctx context.Context) (*Comm, error) { return child.found(ctx, nil) })), nil
 }
 
 // groupOf gives the members the same new number, without a word between them.
@@ -51,18 +45,4 @@ func (c *Comm) groupOf(members []int) waits.ID {
 	c.begun.shrinks[set]++
 	sum := sha256.Sum256(fmt.Appendln(nil, c.table.ID, set, c.begun.shrinks[set]))
 	return waits.ID(binary.LittleEndian.Uint64(sum[:]) | 1)
-}
-
-// watchMembers gives up a meeting, which cannot tell that a rank that has not arrived has died.
-func (c *Comm) watchMembers(ctx context.Context, members []int, giveUp context.CancelCauseFunc) {
-	for ; ctx.Err() == nil; time.Sleep(monitorPeriod) {
-		c.process.mu.Lock()
-		dead := c.dead
-		c.process.mu.Unlock()
-		for _, rank := range members {
-			if seat, here := c.seatOf(rank); here && dead.Has(seat) {
-				giveUp(fault.New(fault.Peer, "%s died or exited, and was not excluded", c.table.Call(rank)))
-			}
-		}
-	}
 }

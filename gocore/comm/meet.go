@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-
 	"os"
+	"time"
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/fault"
@@ -36,6 +36,8 @@ type founder struct {
 	census     func() Census
 	engine     *gpu.Engine
 	noGPU      string // Why engine is nil.
+	// absence says why a rank that is known from a parent will not come. It may be nil.
+	absence func() error
 
 	inOrder, singleThreaded bool
 }
@@ -63,7 +65,7 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 	if size > plan.MaxSeats {
 		return nil, fault.New(fault.Invalid, "the job has %d ranks on one host, and dfccl takes at most %d", size, plan.MaxSeats)
 	}
-	meeting, err := rendezvous.Join(ctx, f.place.Address, rank, size, protocol)
+	meeting, err := f.join(ctx, rank, size)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +119,24 @@ func (f *founder) meet(ctx context.Context) (_ *Comm, err error) {
 	c.holders.Store(2) // The user's handle, and the monitor.
 	c.process.add(c)
 	return c, nil
+}
+
+// join watches for absent ranks, since a meeting cannot tell that one which has not arrived has gone.
+// None can have finished its start-up before this returns.
+func (f *founder) join(ctx context.Context, rank, size int) (*rendezvous.Meeting, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if absence := f.absence; absence != nil {
+		f.absence = nil
+		go func() {
+			for ; ctx.Err() == nil; time.Sleep(monitorPeriod) {
+				if err := absence(); err != nil {
+					cancel(err)
+				}
+			}
+		}()
+	}
+	return rendezvous.Join(ctx, f.place.Address, rank, size, protocol)
 }
 
 // greet swaps greetings, and what the processes need to watch each other.

@@ -16,6 +16,7 @@ type Opening struct {
 	done      chan struct{}
 	err       error // Set before done is closed.
 	cancel    context.CancelCauseFunc
+	givenUp   atomic.Bool // By the program, which has no more interest in err.
 	interrupt call.Interrupt
 
 	mu   sync.Mutex // Keeps a name from being lost as start-up ends.
@@ -69,6 +70,14 @@ func (o *Opening) ended() bool {
 	}
 }
 
+// spent reports whether start-up has ended, and left no failure to report.
+func (o *Opening) spent() bool { return o.ended() && (o.err == nil || o.givenUp.Load()) }
+
+func (o *Opening) giveUp() {
+	o.givenUp.Store(true)
+	o.cancel(errCancelled)
+}
+
 // Wait returns the communicator once it has started.
 func (o *Opening) Wait() (*Comm, error) {
 	if c := o.made.Load(); c != nil {
@@ -119,7 +128,7 @@ func (o *Opening) Abort() error { return o.end((*Comm).Abort) }
 func (o *Opening) Close() error { return o.end((*Comm).Close) }
 
 func (o *Opening) end(how func(*Comm) error) error {
-	o.cancel(errCancelled)
+	o.giveUp()
 	<-o.done
 	if c := o.made.Load(); c != nil {
 		return how(c)

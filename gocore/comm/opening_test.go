@@ -73,3 +73,15 @@ func TestAbortGivesUpTheChildren(t *testing.T) {
 		fails(t, err, fault.Closed, "aborted")
 	}
 }
+
+func TestAParentReportsAFailedChildUntilThatIsClosed(t *testing.T) {
+	comms := open(t, 3)
+	succeeds(t, comms[1].Close())
+	child, err := comms[0].BeginShrink([]int{2})
+	succeeds(t, err)
+	_, err = comms[0].Check(true)
+	fails(t, err, fault.Peer, "rank 1 closed the communicator before it joined")
+	succeeds(t, child.Close())
+	_, err = comms[0].Check(true)
+	succeeds(t, err)
+}

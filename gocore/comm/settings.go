@@ -27,12 +27,14 @@ type Settings struct {
 	ShareLimit  int
 	Trace       string // The directory for the timeline of a failure, or "".
 
-	hold bool // A stream that waits for a failed operation stays held until the program aborts.
+	supervised bool
+	hold       bool // A stream that waits for a failed operation stays held until the program aborts.
 }
 
 // supervise changes the defaults to those of Config.Supervised.
 func (s *Settings) supervise(getenv func(string) string) {
 	unset := func(name string) bool { return strings.TrimSpace(getenv(name)) == "" }
+	s.supervised = true
 	if s.hold = unset("DFCCL_ON_ERROR"); unset("DFCCL_TIMEOUT") {
 		s.Timeout = Forever
 	}

@@ -9,6 +9,7 @@ import (
 
 	"dfccl/gocore/call"
 	"dfccl/gocore/elem"
+	"dfccl/gocore/fault"
 	"dfccl/gocore/plan"
 	"dfccl/gocore/waits"
 )
@@ -93,6 +94,7 @@ func (c *Comm) offspring(members []int, group waits.ID, name string) *founder {
 	child := c.founder
 	child.name, child.place.Size, child.place.Rank = name, len(members), slices.Index(members, c.place.Rank)
 	child.place.Address.Name = fmt.Sprintf("child %x", group)
+	child.absence = func() error { return c.absence(members) }
 	if r := c.roster; r != nil {
 		cards := make([]card, len(members))
 		for rank, member := range members {
@@ -101,4 +103,16 @@ func (c *Comm) offspring(members []int, group waits.ID, name string) *founder {
 		child.seat(group, cards, r.gateway)
 	}
 	return &child
+}
+
+// absence names one of some ranks that has gone from this host. One on another host may have its child already.
+func (c *Comm) absence(members []int) error {
+	c.process.mu.Lock()
+	defer c.process.mu.Unlock()
+	for _, rank := range members {
+		if _, here := c.seatOf(rank); here && c.fate(rank) != "" {
+			return fault.New(fault.Peer, "%s %s before it joined the new group", c.table.Call(rank), c.fate(rank))
+		}
+	}
+	return nil
 }

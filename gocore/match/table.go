@@ -172,7 +172,7 @@ const (
 )
 
 // StopSubmitting tells the peers that this rank will join no more operations.
-func (t *Table) StopSubmitting() { t.Member(t.Rank).presence.Store(closing) }
+func (t *Table) StopSubmitting() { t.Member(t.Rank).presence.CompareAndSwap(0, closing) }
 
 // MaySubmit reports whether a rank has yet to call StopSubmitting or Leave.
 func (t *Table) MaySubmit(rank int) bool { return t.Member(rank).presence.Load() < closing }
