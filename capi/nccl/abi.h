@@ -3,7 +3,6 @@
 #define DFCCL_NCCL_ABI_H
 
 #include <limits.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -67,6 +66,6 @@ typedef struct {
 } ncclCommProperties_t;
 
 #define NCCL_HAS(pointer, field) \
-  ((pointer)->stamp.size >= offsetof(__typeof__(*(pointer)), field) + sizeof(pointer)->field)
+  ((pointer)->stamp.size >= offsetof(typeof(*(pointer)), field) + sizeof(pointer)->field)
 
 #endif /* DFCCL_NCCL_ABI_H */

@@ -3,7 +3,7 @@
 
 #include "front.h"
 
-_Static_assert(sizeof(ncclUniqueId) == DFCCL_TICKET_BYTES, "a unique ID is a ticket");
+static_assert(sizeof(ncclUniqueId) == DFCCL_TICKET_BYTES, "a unique ID is a ticket");
 
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
@@ -30,7 +30,7 @@ static ncclResult_t read_config(const ncclConfig_t *config, Wishes *wishes) {
 static ncclResult_t hand_over(dfccl_comm made, Wishes wishes, bool blocking, ncclComm_t *to) {
   if (wishes.name) dfccl_comm_set_name(made, wishes.name); /* If it is unfit, the default stays. */
   *to = wrap(made, wishes.blocking);
-  return await((Begun){*to, blocking, to});
+  return await((Begun){.comm = *to, .blocking = blocking, .made = to});
 }
 
 static ncclResult_t begin(const ncclUniqueId *id, int rank, int size, int device,
@@ -64,12 +64,12 @@ static ncclResult_t init(ncclComm_t *comm, const ncclUniqueId *id, int rank, int
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
   NEED(id);
-  *id = (ncclUniqueId){0};
+  *id = (ncclUniqueId){};
   return translate(dfccl_make_ticket(id->internal));
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank) {
-  return init(comm, &id, rank, size, DFCCL_DEVICE_CURRENT, NULL);
+  return init(comm, &id, rank, size, DFCCL_DEVICE_CURRENT, nullptr);
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id, int rank,
@@ -94,7 +94,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t *comms, int size, const int *devices) {
   TRY(ncclGetUniqueId(&id));
   ncclGroupStart();
   for (int rank = 0; rank < size; rank++) {
-    if (init(&comms[rank], &id, rank, size, devices ? devices[rank] : rank, NULL)) break;
+    if (init(&comms[rank], &id, rank, size, devices ? devices[rank] : rank, nullptr)) break;
   }
   return ncclGroupEnd();
 }
@@ -116,12 +116,12 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *chil
   if (color < NCCL_NO_COLOR) return note(fail(ncclInvalidArgument, "%d is not a color", color));
   TRY(note(translate(dfccl_comm_begin_split(unwrap(comm), color, key, &made))));
   const bool blocking = blocks(comm) || wishes.blocking;
-  return made ? hand_over(made, wishes, blocking, child) : await((Begun){comm, blocking, NULL});
+  if (made) return hand_over(made, wishes, blocking, child);
+  return await((Begun){.comm = comm, .blocking = blocking});
 }
 
-static ncclResult_t revoke(ncclComm_t comm) {
-  TRY(translate(dfccl_comm_abort(unwrap(comm))));
-  return translate(dfccl_comm_begin_flush(unwrap(comm)));
+static ncclResult_t flush(ncclComm_t comm) {
+  return await((Begun){.comm = comm, .blocking = blocks(comm), .flushes = true});
 }
 
 ncclResult_t ncclCommShrink(ncclComm_t comm, const int *excluded, int count, ncclComm_t *child,
@@ -130,8 +130,9 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, const int *excluded, int count, ncc
   dfccl_comm made;
   TRY(note(prepare_child(comm, child, config, &wishes)));
   if (flags & NCCL_SHRINK_ABORT) {
-    TRY(note(revoke(comm)));
-    TRY(note(translate(dfccl_comm_check(unwrap(comm), NULL))));
+    TRY(note(translate(dfccl_comm_abort(unwrap(comm)))));
+    TRY(note(translate(dfccl_comm_begin_flush(unwrap(comm)))));
+    TRY(note(translate(dfccl_comm_check(unwrap(comm), nullptr))));
   }
   TRY(note(translate(dfccl_comm_begin_shrink(unwrap(comm), excluded, (size_t)count, &made))));
   return hand_over(made, wishes, blocks(comm) || wishes.blocking, child);
@@ -140,15 +141,11 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, const int *excluded, int count, ncc
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags) {
   if (!comm) return ncclSuccess;
   if (flags != 0) return fail(ncclInvalidArgument, "ncclCommRevoke: the flags must be 0");
-  TRY(note(revoke(comm)));
-  return await((Begun){comm, blocks(comm), NULL});
+  TRY(note(translate(dfccl_comm_abort(unwrap(comm)))));
+  return flush(comm);
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t comm) {
-  if (!comm) return ncclSuccess;
-  TRY(note(translate(dfccl_comm_begin_flush(unwrap(comm)))));
-  return await((Begun){comm, blocks(comm), NULL});
-}
+ncclResult_t ncclCommFinalize(ncclComm_t comm) { return comm ? flush(comm) : ncclSuccess; }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return comm ? translate(dfccl_comm_close(unwrap(comm))) : ncclSuccess;

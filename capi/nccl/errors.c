@@ -28,11 +28,11 @@ typedef struct {
 
 /* Callers take NCCL's strings to last, and pass them between threads. So one is never freed, and is
  * overwritten only after this many other failures. */
-#define KEPT 32
-static Failure failures[KEPT];
+constexpr unsigned kKept = 32;
+static Failure failures[kKept];
 static unsigned count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local const Failure *mine;
+static thread_local const Failure *mine;
 
 ncclResult_t fail(ncclResult_t result, const char *format, ...) {
   Failure failure = {.result = result};
@@ -45,8 +45,8 @@ ncclResult_t fail(ncclResult_t result, const char *format, ...) {
 
   pthread_mutex_lock(&lock);
   /* A watchdog hears of one failure again and again. */
-  if (strcmp(failures[count % KEPT].text, failure.text) != 0) failures[++count % KEPT] = failure;
-  mine = &failures[count % KEPT];
+  if (strcmp(failures[count % kKept].text, failure.text) != 0) failures[++count % kKept] = failure;
+  mine = &failures[count % kKept];
   pthread_mutex_unlock(&lock);
   return result;
 }
@@ -75,7 +75,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
   if ((unsigned)result > ncclTimeout) return "unknown result code";
   if (result == ncclSuccess) return kNames[result];
   pthread_mutex_lock(&lock);
-  const Failure *failure = mine && mine->result == result ? mine : &failures[count % KEPT];
+  const Failure *failure = mine && mine->result == result ? mine : &failures[count % kKept];
   const char *text = failure->result == result ? failure->text : kNames[result];
   pthread_mutex_unlock(&lock);
   return text;
@@ -85,7 +85,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
 const char *ncclGetLastError(ncclComm_t comm) {
   (void)comm;
   pthread_mutex_lock(&lock);
-  const char *text = failures[count % KEPT].text + failures[count % KEPT].cause;
+  const char *text = failures[count % kKept].text + failures[count % kKept].cause;
   pthread_mutex_unlock(&lock);
   return text;
 }

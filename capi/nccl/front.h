@@ -26,8 +26,7 @@ static inline bool blocks(ncclComm_t comm) { return !(comm & 8); }
   if (!(argument)) return fail(ncclInvalidArgument, "%s: %s is null", __func__, #argument)
 
 /* errors.c. Both keep a failure's message for ncclGetLastError(). */
-ncclResult_t fail(ncclResult_t result, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] ncclResult_t fail(ncclResult_t result, const char *format, ...);
 ncclResult_t translate(dfccl_status status);
 ncclResult_t check_stamp(const ncclStamp *stamp, const char *name);
 
@@ -35,14 +34,16 @@ ncclResult_t check_stamp(const ncclStamp *stamp, const char *name);
 typedef struct {
   ncclComm_t comm;
   bool blocking;
-  ncclComm_t
-      *made; /* For a new communicator: where the caller has it, to be cleared if it fails. */
+  /* It waits for the communicator's operations, those of its own group too. */
+  bool flushes;
+  /* For a new communicator: where the caller has it, to be cleared if it fails. */
+  ncclComm_t *made;
 } Begun;
 
 typedef struct {
   dfccl_op op; /* Without its options. */
   void *stream;
-  const void *scale_at; /* NULL if the scale, if any, is the next field. */
+  const void *scale_at; /* nullptr if the scale, if any, is the next field. */
   uint64_t scale;
 } Operation;
 

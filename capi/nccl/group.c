@@ -8,7 +8,7 @@ typedef struct {
   size_t count, room;
 } List;
 
-static _Thread_local struct Group {
+static thread_local struct Group {
   int depth;
   ncclResult_t failure;
   List operations, begun;
@@ -18,12 +18,12 @@ static ncclResult_t out_of_memory(void) {
   return fail(ncclSystemError, "there is no memory for the group's calls");
 }
 
-/* Returns NULL if there is no memory. */
+/* Returns nullptr if there is no memory. */
 static void *append(List *list, size_t size) {
   if (list->count == list->room) {
     const size_t room = list->room ? 2 * list->room : 8;
     void *items = realloc(list->items, room * size);
-    if (!items) return NULL;
+    if (!items) return nullptr;
     list->items = items, list->room = room;
   }
   return (char *)list->items + size * list->count++;
@@ -46,7 +46,7 @@ static void fill(const Operation *operation, dfccl_op *op, dfccl_options *option
 }
 
 static ncclResult_t run(const Operation *operations, size_t count) {
-  enum { kFew = 8 };
+  constexpr size_t kFew = 8;
   dfccl_op few_ops[kFew], *ops = count > kFew ? malloc(count * sizeof *ops) : few_ops;
   dfccl_options few[kFew], *options = count > kFew ? malloc(count * sizeof *options) : few;
   for (size_t i = 0; ops && options && i < count; i++) fill(&operations[i], &ops[i], &options[i]);
@@ -65,9 +65,12 @@ ncclResult_t submit(const Operation *operation) {
 
 /* After a failure it discards every new communicator, since one may be waiting for another. */
 static ncclResult_t settle(const Begun *begun, size_t count, ncclResult_t result) {
+  for (size_t i = 0; i < count && result == ncclSuccess; i++) {
+    if (begun[i].flushes) result = translate(dfccl_comm_begin_flush(unwrap(begun[i].comm)));
+  }
   bool pending = false;
   for (size_t i = 0; i < count && result == ncclSuccess; i++) {
-    if (begun[i].blocking) result = translate(dfccl_comm_check(unwrap(begun[i].comm), NULL));
+    if (begun[i].blocking) result = translate(dfccl_comm_check(unwrap(begun[i].comm), nullptr));
     pending |= !begun[i].blocking;
   }
   for (size_t i = 0; i < count && result != ncclSuccess; i++) {
@@ -95,7 +98,7 @@ ncclResult_t ncclGroupEnd(void) {
   if (group.depth == 0) return fail(ncclInvalidUsage, "ncclGroupEnd has no ncclGroupStart");
   if (--group.depth > 0) return ncclSuccess;
   const struct Group ended = group;
-  group = (struct Group){0};
+  group = (struct Group){};
   ncclResult_t result = ended.failure;
   if (result == ncclSuccess && ended.operations.count > 0) {
     result = run(ended.operations.items, ended.operations.count);

@@ -7,11 +7,11 @@
 #include "front.h"
 
 /* A handle is the buffer's address with this bit, so that a kernel which follows it faults. */
-#define HANDLE ((uintptr_t)1 << 63)
+constexpr uintptr_t kHandle = (uintptr_t)1 << 63;
 
 ncclResult_t ncclMemAlloc(void **buffer, size_t bytes) {
   NEED(buffer);
-  *buffer = NULL;
+  *buffer = nullptr;
   return bytes ? translate(dfccl_alloc(bytes, DFCCL_DEVICE_CURRENT, buffer)) : ncclSuccess;
 }
 
@@ -23,13 +23,13 @@ ncclResult_t ncclCommRegister(ncclComm_t comm, void *buffer, size_t bytes, uintp
   NEED(handle);
   dfccl_info info;
   TRY(describe(comm, &info));
-  *handle = buffer && bytes ? (uintptr_t)buffer | HANDLE : 0;
+  *handle = buffer && bytes ? (uintptr_t)buffer | kHandle : 0;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommDeregister(ncclComm_t comm, uintptr_t handle) {
   NEED(comm);
-  if (handle && !(handle & HANDLE))
+  if (handle && !(handle & kHandle))
     return fail(ncclInvalidArgument, "the handle is not from a registration");
   return ncclSuccess;
 }
@@ -47,7 +47,8 @@ ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, uintptr_t window) {
 ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, uintptr_t window, void **buffer) {
   NEED(comm);
   NEED(buffer);
-  if (!(window & HANDLE)) return fail(ncclInvalidArgument, "the window is not from a registration");
-  *buffer = (void *)(window & ~HANDLE);
+  if (!(window & kHandle))
+    return fail(ncclInvalidArgument, "the window is not from a registration");
+  *buffer = (void *)(window & ~kHandle);
   return ncclSuccess;
 }

@@ -44,7 +44,7 @@ static ncclResult_t enqueue(Call call, ncclComm_t comm, void *stream,
   ncclResult_t name(const void *input, void *output, size_t count, __VA_ARGS__, ncclComm_t comm, \
                     void *stream) {                                                              \
     return note(                                                                                 \
-        enqueue((Call){kind_, input, output, count, type, op_, root_}, comm, stream, NULL));     \
+        enqueue((Call){kind_, input, output, count, type, op_, root_}, comm, stream, nullptr));  \
   }                                                                                              \
   ncclResult_t name##Config(const void *input, void *output, size_t count, __VA_ARGS__,          \
                             ncclComm_t comm, void *stream, const ncclCollConfig_t *config) {     \
@@ -68,10 +68,12 @@ ncclResult_t ncclBcast(void *buffer, size_t count, ncclDataType_t type, int root
 
 ncclResult_t ncclSend(const void *input, size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, void *stream) {
-  return note(enqueue((Call){DFCCL_SEND, input, NULL, count, type, 0, peer}, comm, stream, NULL));
+  return note(
+      enqueue((Call){DFCCL_SEND, input, nullptr, count, type, 0, peer}, comm, stream, nullptr));
 }
 
 ncclResult_t ncclRecv(void *output, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       void *stream) {
-  return note(enqueue((Call){DFCCL_RECV, NULL, output, count, type, 0, peer}, comm, stream, NULL));
+  return note(
+      enqueue((Call){DFCCL_RECV, nullptr, output, count, type, 0, peer}, comm, stream, nullptr));
 }

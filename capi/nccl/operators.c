@@ -47,7 +47,7 @@ ncclResult_t set_reduction(Operation *operation, ncclRedOp_t op) {
     operation->op.reduction = kReductions[op];
     return ncclSuccess;
   }
-  Operation pattern = {0};
+  Operation pattern = {};
   TRY(find(op, operation->op.comm, &pattern, false));
   if (pattern.op.type != operation->op.type) {
     return fail(ncclInvalidArgument, "operator %d was made for another type", op);
@@ -62,7 +62,7 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
   NEED(op);
   NEED(scalar);
   NEED(comm);
-  Operation pattern = {.op.comm = unwrap(comm), .scale_at = immediate ? NULL : scalar};
+  Operation pattern = {.op.comm = unwrap(comm), .scale_at = immediate ? nullptr : scalar};
   TRY(set_type(&pattern, type));
   if (immediate) memcpy(&pattern.scale, scalar, kTypes[type].bytes);
 

@@ -60,7 +60,7 @@ ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t *prop
 
 ncclTeam_t ncclTeamWorld(ncclComm_t comm) {
   dfccl_info info;
-  return describe(comm, &info) ? (ncclTeam_t){0} : (ncclTeam_t){info.size, info.rank, 1};
+  return describe(comm, &info) ? (ncclTeam_t){} : (ncclTeam_t){info.size, info.rank, 1};
 }
 
 ncclTeam_t ncclTeamRail(ncclComm_t comm) { return ncclTeamWorld(comm); }

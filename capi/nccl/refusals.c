@@ -25,8 +25,8 @@ REFUSE(ncclLLA2ACreateRequirement, kDevice)
 
 /* These three only prepare for ncclDevCommCreate, and have no way to fail. */
 int ncclLLA2ACalcSlots(void) { return 0; }
-ncclTeam_t ncclTeamCft(void) { return (ncclTeam_t){0}; }
-ncclTeam_t ncclTeamCftMultimem(void) { return (ncclTeam_t){0}; }
+ncclTeam_t ncclTeamCft(void) { return (ncclTeam_t){}; }
+ncclTeam_t ncclTeamCftMultimem(void) { return (ncclTeam_t){}; }
 
 static const char kOneSided[] = "there are no one-sided transfers; use ncclSend and ncclRecv";
 REFUSE(ncclPutSignal, kOneSided)
