@@ -2,7 +2,11 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from ctypes import byref, c_int, c_uint64
+
+import numpy as np
 
 from harness import DEVICES, cuda, nccl, ranks
 from harness.checks import Log
@@ -199,7 +203,7 @@ def test_survivors_name_a_killed_rank_and_shrink(rank):
         nccl.all_reduce(rank, comm, 1)
         nccl.await_failure(comm)
     assert b"rank 1 died or exited" in nccl.library().ncclGetLastError(None)
-    with fails(REMOTE_ERROR, "rank 1 died or exited, and was not excluded"):
+    with fails(REMOTE_ERROR, "rank 1 died or exited before it joined"):
         shrink(rank, comm, 2 - rank.index)
     child = shrink(rank, comm, 1, SHRINK_ABORT)
     assert ask("CommGetAsyncError", comm) == 0
@@ -287,9 +291,152 @@ def test_a_peer_that_has_finished_may_abort(rank):
     rank.meet()
     if rank.index == 0:
         assert ask("CommGetAsyncError", comm) == 0
+        with fails(REMOTE_ERROR, "rank 1 closed the communicator before it finished"):
+            nccl.all_reduce(rank, comm, 1)
+            nccl.await_failure(comm)
+        assert ask("CommGetAsyncError", comm) == REMOTE_ERROR
+        call("CommAbort", comm)
+
+
+def finish(rank, comm):
+    """Wait for the stream as a program that watches for failures does."""
+    if rank.device is not None:
+        nccl.until(lambda: rank.stream.is_idle() or ask("CommGetAsyncError", comm))
+    nccl.settle(comm)
+
+
+@ranks(3, on=DEVICES, hosts="aab")
+def test_an_abort_spares_the_peers_that_are_still_finishing(rank):
+    for number in range(4):
+        comm, x = nccl.init(rank, f"{number}"), rank.buffer(np.ones(200_000, np.float32))
+        stream = rank.stream.cuda_stream
+        call("AllReduce", x.address, x.address, 200_000, nccl.FLOAT32, nccl.SUM, comm, stream)
+        finish(rank, comm)
+        call("CommAbort", comm)
+        assert (x.read() == 3).all()
+
+
+@ranks(2)
+def test_a_small_send_outlasts_its_senders_abort(rank):
+    comm, x = nccl.init(rank), rank.buffer(np.full(4, rank.index, np.float32))
+    if rank.index == 0:
+        rank.expect("aborted")
+    name = "Send" if rank.index else "Recv"
+    call(name, x.address, 4, nccl.FLOAT32, 1 - rank.index, comm, rank.stream.cuda_stream)
+    finish(rank, comm)
+    call("CommAbort", comm)
+    rank.post("aborted")
+    assert list(x.read()) == [1] * 4
+
+
+@ranks(2, hosts="ab")
+def test_an_idle_rank_that_revokes_is_missed(rank):
+    comm = nccl.init(rank)
+    if rank.index == 1:
+        call("CommRevoke", comm, 0)
+        with fails(INVALID_USAGE, "rank 1 aborted the communicator"):
+            nccl.all_reduce(rank, comm, 1)
+    else:
+        with fails(REMOTE_ERROR, "rank 1 closed the communicator before it finished"):
+            nccl.all_reduce(rank, comm, 1)
+            nccl.await_failure(comm)
+    rank.meet()
+    call("CommAbort", comm)
+
+
+@ranks(2, on=DEVICES)
+def test_an_abort_with_work_pending_fails_every_rank(rank):
+    comm = nccl.init(rank)
+    if rank.index == 1:
+        nccl.all_reduce(rank, comm, 1)
+        call("CommAbort", comm)
+    rank.meet()
+    if rank.index == 0:
         with fails(REMOTE_ERROR, "rank 1 aborted the communicator"):
             nccl.all_reduce(rank, comm, 1)
-        assert ask("CommGetAsyncError", comm) == REMOTE_ERROR
+            nccl.await_failure(comm)
+
+
+@ranks(2)
+def test_a_rank_with_no_color_may_abort(rank):
+    for number in range(4):
+        comm, child = nccl.init(rank, f"{number}"), own(rank)
+        time.sleep(0.05 * rank.index)
+        call("CommSplit", comm, -rank.index, 0, byref(child), None)
+        call("CommAbort", comm)
+        assert (child.value and place(child)) == (0 if rank.index else (0, 1))
+
+
+@ranks(2, ends={1: KILLED}, mps=False)
+def test_a_split_names_a_rank_that_dies_halfway(rank):
+    comm, child = own(rank), own(rank)
+    call("CommInitRankConfig", byref(comm), 2, nccl.share_id(rank), rank.index, nccl.config(0))
+    nccl.settle(comm)
+    rank.meet()
+    if rank.index == 0:
+        rank.expect("dying")
+        time.sleep(0.02)
+    call("CommSplit", comm, 0, 0, byref(child), None)
+    if rank.index == 1:
+        time.sleep(0.05)
+        rank.post("dying")
+        die()
+    for asked in (comm, child):
+        with fails(REMOTE_ERROR, "rank 1 died or exited"):
+            nccl.settle(asked)
+
+
+@ranks(2, on=DEVICES)
+def test_finalize_covers_the_operations_of_its_group(rank):
+    comm = nccl.init(rank)
+    if rank.index == 1:
+        rank.expect("polled")
+        time.sleep(0.3)
+        rank.post("late")
+        assert sum_of(rank, comm, 1) == 2
+        return
+    with group():
+        x = nccl.all_reduce(rank, comm, 1)
+        call("CommFinalize", comm)
+        assert ask("CommGetAsyncError", comm) == 0  # As a watchdog may, at any time.
+        rank.post("polled")
+    assert (rank.directory / "late").exists()
+    rank.stream.synchronize()
+    assert list(x.read()) == [2] * 4
+
+
+@ranks(1, on=("emulated",), env={"CUDA_EMULATOR_DEVICES": "2"})
+def test_a_destroy_does_not_wait_for_another_threads_rank(rank):
+    rank.setenv("NCCL_SOCKET_IFNAME", "lo")
+    world, doomed = (c_uint64 * 2)(), (c_uint64 * 2)()
+    call("CommInitAll", world, 2, None)
+    places = {}
+    for device in (1, 0):
+        cuda.use(device)
+        places[device] = cuda.get("cuMemAlloc_v2", 4), cuda.Stream()
+
+    def work(device):
+        cuda.use(device)
+        x, stream = places[device]
+        if device == 0:
+            call("CommDestroy", doomed[0])
+        call("AllReduce", x, x, 1, nccl.FLOAT32, nccl.SUM, world[device], stream.cuda_stream)
+        stream.synchronize()
+
+    with ThreadPoolExecutor(2) as threads, ExitStack() as ending:
+        for comm in world:
+            ending.callback(call, "CommAbort", comm)
+        for _ in range(8):
+            call("CommInitAll", doomed, 2, None)
+            call("CommDestroy", doomed[1])
+            with rank.stream.held():  # Rank 1 submits while rank 0 is in its first free.
+                works = [threads.submit(work, 0)]
+                time.sleep(0.05)
+                works.append(threads.submit(work, 1))
+                time.sleep(0.05)
+            for each in works:
+                each.result(timeout=10)
+            rank.progress()
 
 
 @ranks(1, on=("host",))
