@@ -36,6 +36,7 @@ type Comm struct {
 	splits    atomic.Int32
 	wildcards wildcards
 	passed    passed
+	begun     begun
 
 	// These are under the process's lock.
 	dead, left task.Ranks // By place in the table.
@@ -103,13 +104,20 @@ func (c *Comm) Info() Info {
 // MaxName bounds a communicator's name, in bytes.
 const MaxName = 256
 
-// SetName names the communicator in this rank's messages.
-func (c *Comm) SetName(name string) error {
+func checkName(name string) error {
 	if name == "" {
 		return fault.New(fault.Invalid, "the name is empty")
 	}
 	if len(name) > MaxName {
 		return fault.New(fault.Limit, "the name has %d bytes, and the limit is %d", len(name), MaxName)
+	}
+	return nil
+}
+
+// SetName names the communicator in this rank's messages.
+func (c *Comm) SetName(name string) error {
+	if err := checkName(name); err != nil {
+		return err
 	}
 	c.table.SetName(name)
 	c.process.mu.Lock()
@@ -140,15 +148,54 @@ func (c *Comm) tell(err error) error {
 	return err
 }
 
-// Abort fails the communicator on every rank, and waits for none.
+// Abort fails the communicator on every rank, and waits for none. A supervised rank with nothing
+// pending only withdraws.
 func (c *Comm) Abort() error {
-	if !c.abort(c.givingUp("aborted")) {
-		return ErrClosed
+	c.begun.abort()
+	c.releaseStreams()
+	cause := c.givingUp("aborted")
+	if c.settings.supervised && c.withdraw(cause) || c.abort(cause) {
+		return nil
 	}
-	return nil
+	return ErrClosed
 }
 
-// abort is for a cause that the program knows of, so its streams may go on.
+// withdraw ends an idle rank's part as Close would, so that peers fail only if they need more of it.
+// Programs written for NCCL abort when they are done, while their peers may still be finishing.
+func (c *Comm) withdraw(cause error) bool {
+	if !c.hold() {
+		return false
+	}
+	defer c.release()
+	if c.busy() {
+		return false
+	}
+	c.told.Store(true)
+	if c.gpu != nil {
+		// Another thread may have been submitting.
+		if c.gpu.Abort(cause); c.busy() || c.gpu.Dropped() {
+			return false
+		}
+	}
+	c.stop(cause)
+	c.stopSubmitting()
+	return true
+}
+
+func (c *Comm) busy() (found bool) {
+	c.each(func(*task.Task, task.Streams) { found = true })
+	return found
+}
+
+// releaseStreams ends the holding of streams after a failure, since the program is done with the communicator.
+func (c *Comm) releaseStreams() {
+	if c.gpu != nil && c.hold() {
+		defer c.release()
+		c.gpu.Release()
+	}
+}
+
+// abort is for a cause that the program knows of, so its streams may go on unless they are to be held.
 func (c *Comm) abort(cause error) bool {
 	if !c.hold() {
 		return false
@@ -178,7 +225,7 @@ func (c *Comm) Close() error {
 	}
 	defer c.release()
 	err := c.drain()
-	if err != nil {
+	if c.releaseStreams(); err != nil {
 		c.abort(fault.New(fault.Interrupted, "%s was interrupted while closing the communicator%s",
 			c.table.Call(c.place.Rank), c.process.prelude()))
 	}
@@ -238,8 +285,8 @@ func (op *standing) hopeless() (rank int, found bool) {
 	return closing[0], true
 }
 
-// drain ends at the latest when the monitor times an operation out.
-func (c *Comm) drain() error {
+// stopSubmitting tells the peers that this rank will join no more operations.
+func (c *Comm) stopSubmitting() {
 	c.process.settleFailures() // Peers are about to ask why this rank has gone.
 	if c.proxy != nil {
 		c.process.mu.Lock()
@@ -247,6 +294,11 @@ func (c *Comm) drain() error {
 		c.process.mu.Unlock()
 	}
 	c.table.StopSubmitting()
+}
+
+// drain ends at the latest when the monitor times an operation out.
+func (c *Comm) drain() error {
+	c.stopSubmitting()
 	var asked time.Time
 	began := time.Now()
 	for pause := 50 * time.Microsecond; c.table.Failure() == nil; pause = min(2*pause, 5*time.Millisecond) {
