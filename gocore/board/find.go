@@ -33,7 +33,7 @@ func Find() (boards []*Found) {
 			if err != nil {
 				continue
 			}
-			at, files, boards = len(boards), append(files, info), append(boards, &Found{Reader: Reader{File: file}})
+			at, files, boards = len(boards), append(files, info), append(boards, &Found{File: file})
 		}
 		holder := filepath.Dir(filepath.Dir(link))
 		if found := boards[at]; found.PID == 0 && innermostPID(holder) == strconv.Itoa(found.Report().PID) {

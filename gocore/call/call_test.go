@@ -19,7 +19,7 @@ var memory [256]int32
 // newCall is for rank 1 of 3, with 4 elements to a piece. in and out are indices into memory.
 func newCall(kind plan.Kind, in, out int) Call {
 	return Call{
-		Signature: Signature{Kind: kind, Type: elem.Int32, Count: 4}, Peer: 1,
+		Kind: kind, Type: elem.Int32, Count: 4, Peer: 1,
 		Input: unsafe.Pointer(&memory[in]), Output: unsafe.Pointer(&memory[out]),
 		InputCounts: []uint64{1, 2, 3}, OutputCounts: []uint64{0, 2, 5},
 	}

@@ -156,8 +156,8 @@ func holds(t testing.TB, buffer []int32, value int32) {
 
 func sum(key string, buffer []int32) call.Call {
 	return call.Call{
-		Signature: call.Signature{Kind: plan.AllReduce, Type: elem.Int32, Count: uint64(len(buffer))},
-		Key:       key, Input: address(buffer), Output: address(buffer),
+		Kind: plan.AllReduce, Type: elem.Int32, Count: uint64(len(buffer)),
+		Key: key, Input: address(buffer), Output: address(buffer),
 	}
 }
 

@@ -33,7 +33,7 @@ func (c *Comm) ReadScale(op *call.Call, at unsafe.Pointer) error {
 			return err
 		}
 	}
-	probe := call.Call{Signature: call.Signature{Kind: op.Kind, Type: elem.Uint8}, Input: at, InputBytes: uint64(size)}
+	probe := call.Call{Kind: op.Kind, Type: elem.Uint8, Input: at, InputBytes: uint64(size)}
 	if host.Probe(&probe) != nil {
 		return op.Refuse(fault.Invalid, "the scale at %p cannot be read", at)
 	}

@@ -33,8 +33,8 @@ func (c *Comm) newSplit(color, order int32) *split {
 	*mine = wish{int64(color), int64(order), int64(c.place.Rank), int64(newID())}
 	s.op[0].Comm = c
 	s.op[0].Task.Call = call.Call{
-		Signature: call.Signature{Kind: plan.AllGather, Type: elem.Uint8, Count: uint64(unsafe.Sizeof(*mine)), Memory: call.Host},
-		Key:       splitKey, Input: unsafe.Pointer(mine), Output: unsafe.Pointer(&s.wishes[0]),
+		Kind: plan.AllGather, Type: elem.Uint8, Count: uint64(unsafe.Sizeof(*mine)), Memory: call.Host,
+		Key: splitKey, Input: unsafe.Pointer(mine), Output: unsafe.Pointer(&s.wishes[0]),
 	}
 	return s
 }

@@ -43,7 +43,7 @@ func TestEveryMessageHasOneReceive(t *testing.T) {
 					sent, received := map[message]uint64{}, map[message]uint64{}
 					for rank := range atlas.Size() {
 						var p Plan
-						atlas.Plan(Request{Request: plan.Request{Kind: kind, Root: 3, Bytes: bytes}, Rank: rank, Device: device}, &p)
+						atlas.Plan(Request{Kind: kind, Root: 3, Bytes: bytes, Rank: rank, Device: device}, &p)
 						waves(&p, func(number int, w *Wave) {
 							for _, s := range w.Steps {
 								side, m, span := sent, message{rank, s.Peer, number, s.Part}, s.From
@@ -72,7 +72,7 @@ func costs(atlas *Atlas, kind plan.Kind, bytes uint64) (peers int, scratch uint6
 	var p Plan
 	var lanes [MaxLanes]uint64
 	far := map[int]bool{}
-	atlas.Plan(Request{Request: plan.Request{Kind: kind, Bytes: bytes}, Device: true}, &p)
+	atlas.Plan(Request{Kind: kind, Bytes: bytes, Device: true}, &p)
 	waves(&p, func(number int, w *Wave) {
 		lane := max(number, 0) % p.Lanes
 		lanes[lane] = max(lanes[lane], w.Scratch)

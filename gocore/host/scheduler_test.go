@@ -86,7 +86,7 @@ func (r *rig) expect(j *Job, buffer []int32, value int32) {
 }
 
 func end(kind plan.Kind, peer int, tag int64) call.Call {
-	return call.Call{Signature: call.Signature{Kind: kind}, Peer: peer, Tag: tag}
+	return call.Call{Kind: kind, Peer: peer, Tag: tag}
 }
 
 // endings returns the indices of jobs in the order that they end.

@@ -76,7 +76,7 @@ func NewSteppedTeam(table *match.Table, layout *arena.Layout, arenas unsafe.Poin
 		table: table, layout: layout, arenas: arenas,
 		bell: &table.Member(table.Rank).Bell, news: table.News(table.Rank),
 		wake: make(chan struct{}, 1), counters: make([]uint64, layout.Counters/4), heaps: make([]peerHeap, table.Size),
-		queues: queues{parked: map[uint32]*Job{}},
+		parked: map[uint32]*Job{},
 	}
 }
 

@@ -50,7 +50,7 @@ func (r rank) finish(slot Slot) { r.Place(slot.Index, r.Rank).State.Store(State(
 func keyed(key any) call.Call { return call.Call{Key: fmt.Sprint(key)} }
 
 func paired(kind plan.Kind, peer int, tag int64) call.Call {
-	return call.Call{Signature: call.Signature{Kind: kind}, Peer: peer, Tag: tag}
+	return call.Call{Kind: kind, Peer: peer, Tag: tag}
 }
 
 func TestNamesMatchOldestFirst(t *testing.T) {
@@ -136,7 +136,7 @@ func TestCapturedOperationKeepsTwoSlotsUntilRetired(t *testing.T) {
 
 func TestCapturedMustMatchCaptured(t *testing.T) {
 	ranks := newRanks(t, 2)
-	ranks[0].must(call.Call{Signature: call.Signature{Captured: true}})
+	ranks[0].must(call.Call{Captured: true})
 	if _, err := ranks[1].try(call.Call{}); fault.CodeOf(err) != fault.Mismatch || !strings.Contains(err.Error(), "captured") {
 		t.Errorf("got %v", err)
 	}

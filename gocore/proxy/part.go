@@ -121,11 +121,11 @@ func (t *Team) expect(j *Job, peer int, sent uint64) error {
 
 // submitPart hands a step to this host's executors.
 func (t *Team) submitPart(j *Job, l *lane, s *hier.Step, tag wire.Tag, onGPU bool) error {
-	op := task.Task{Call: call.Call{
-		Signature: call.Signature{Type: elem.Uint8, Count: max(s.From.Bytes, s.To.Bytes), Memory: call.Host},
-		Part:      [2]uint64{tag.Op, tag.Part}, Stream: call.NoStream, Priority: j.task.Priority,
+	op := task.Task{
+		Type: elem.Uint8, Count: max(s.From.Bytes, s.To.Bytes), Memory: call.Host,
+		Part: [2]uint64{tag.Op, tag.Part}, Stream: call.NoStream, Priority: j.task.Priority,
 		Input: j.at(l, s.From, onGPU), Output: j.at(l, s.To, onGPU),
-	}}
+	}
 	op.Kind = [...]plan.Kind{
 		hier.Send: plan.Send, hier.Recv: plan.Recv, hier.Copy: plan.AllGather,
 		hier.Reduce: plan.ReduceTo, hier.Broadcast: plan.Broadcast, hier.Barrier: plan.Barrier,

@@ -71,7 +71,7 @@ type Team struct {
 func NewTeam(options Options) *Team {
 	t := &Team{
 		Options: options, jobs: map[*Job]struct{}{}, lines: map[uint64][]*Job{}, chains: map[chain]*block{},
-		captures: map[uint64]uint64{}, transfers: transfers{sent: map[int]uint64{}, inflows: map[int]*inflow{}},
+		captures: map[uint64]uint64{}, sent: map[int]uint64{}, inflows: map[int]*inflow{},
 	}
 	t.Node.Listen(t.channel(t.Rank), t.hear)
 	return t

@@ -103,7 +103,7 @@ func (l *link) receive(buf []byte) (message, error) {
 		// The kernel reports a reset once, ahead of packets that are still queued.
 		n, controlSize, flags, _, err = l.conn.ReadMsgUnix(buf, control)
 	}
-	msg := message{Offer: Offer{Files: adoptFiles(control[:controlSize])}}
+	msg := message{Files: adoptFiles(control[:controlSize])}
 	switch {
 	case errors.Is(err, unix.ECONNRESET):
 		err = io.EOF
@@ -163,7 +163,7 @@ func (e event) failure() error {
 
 func (f *fault) message() message {
 	const maxText = 4 << 10
-	msg := message{kind: kindFailure, Offer: Offer{Data: []byte(f.text[:min(len(f.text), maxText)])}}
+	msg := message{kind: kindFailure, Data: []byte(f.text[:min(len(f.text), maxText)])}
 	if errors.Is(f, ErrMismatch) {
 		msg.arg = 1
 	}

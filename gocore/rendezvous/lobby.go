@@ -133,7 +133,7 @@ func (h *lobby) admit(ctx context.Context, hello event) {
 	hello.from.rank = int(rank)
 	h.absent = without(h.absent, int(rank))
 	if len(h.absent) > 0 {
-		h.condemn(hello.from.send(ctx, message{kind: kindAbsent, Offer: Offer{Data: h.absent}}))
+		h.condemn(hello.from.send(ctx, message{kind: kindAbsent, Data: h.absent}))
 	}
 }
 

@@ -119,7 +119,7 @@ func (m *Meeting) announce(ctx context.Context, absent []byte) error {
 		if l.rank == unidentified || slices.Contains(absent, byte(l.rank)) {
 			continue
 		}
-		if err := l.send(ctx, message{kind: kindAbsent, Offer: Offer{Data: absent}}); err != nil {
+		if err := l.send(ctx, message{kind: kindAbsent, Data: absent}); err != nil {
 			return err
 		}
 	}

@@ -45,7 +45,7 @@ func expect(t *testing.T, err error, code fault.Code, text string) {
 }
 
 func TestLookSaysHowFarEachRankGot(t *testing.T) {
-	task, table := submit(t, call.Call{Signature: call.Signature{Count: 5}, Key: "k"}, 2, 1, 0)
+	task, table := submit(t, call.Call{Count: 5, Key: "k"}, 2, 1, 0)
 	check := func(want Progress) {
 		t.Helper()
 		if got := Look(table, task.Slot, task.Route); got != want {
@@ -63,14 +63,14 @@ func TestLookSaysHowFarEachRankGot(t *testing.T) {
 }
 
 func TestLookGivesATransfersRanksAndNotItsSeats(t *testing.T) {
-	task, table := submit(t, call.Call{Signature: call.Signature{Kind: plan.Recv, Count: 1}, Peer: 3, Tag: 8}, 2)
+	task, table := submit(t, call.Call{Kind: plan.Recv, Count: 1, Peer: 3, Tag: 8}, 2)
 	if got := Look(table, task.Slot, task.Route); got != (Progress{Unsubmitted: 1 << 3, Unready: 1 << 2}) {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestTooManyRounds(t *testing.T) {
-	task := Task{Call: call.Call{Signature: call.Signature{Kind: plan.Send, Count: 1 << 37}}}
+	task := Task{Kind: plan.Send, Count: 1 << 37}
 	expect(t, task.Prepare(plan.NewLibrary(0, 1), arena.New(plan.Machine{Lanes: 1}, 0, 1)), fault.Limit,
 		"send: the buffers are too large for this communicator's staging memory")
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func barrier(r *Ring, group waits.ID, key string) Entry {
-	return r.Begin(&call.Call{Signature: call.Signature{Kind: plan.Barrier}, Key: key}, group, 0, 0, 0)
+	return r.Begin(&call.Call{Kind: plan.Barrier, Key: key}, group, 0, 0, 0)
 }
 
 func TestALaterOperationTakesOverARecord(t *testing.T) {

@@ -101,7 +101,7 @@ func FuzzPeer(f *testing.F) {
 		f.Add(seed, laneSeed[:65], true)
 	}
 	f.Fuzz(func(t *testing.T, control, lane []byte, fabric bool) {
-		n := &Node{config: Config{Fabric: new(memoryFabric)}, mailroom: mailroom{unheard: queues{}}}
+		n := &Node{config: Config{Fabric: new(memoryFabric)}, unheard: queues{}}
 		p := &Peer{node: n, routes: []route{{}}}
 		if fabric {
 			p.offload = new(offload)

@@ -97,7 +97,7 @@ func open(config Config, nics []nic) (_ *Node, err error) {
 	n := &Node{
 		config: config, card: newCard(config), protocol: protocolSum(config.Protocol), nics: nics, born: time.Now(),
 		sockets: map[int32]*socket{}, peers: map[uint64]*Peer{}, forgotten: map[uint64]error{},
-		mailroom: mailroom{handlers: map[uint64]func(*Peer, []byte){}, unheard: queues{}},
+		handlers: map[uint64]func(*Peer, []byte){}, unheard: queues{},
 	}
 	if n.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("creating an epoll: %w", err)

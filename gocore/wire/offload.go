@@ -80,7 +80,7 @@ func (p *Peer) onFabricFrame(h *header, handle []byte) error {
 	case o != nil && h.kind == kindPosted && o.in.opened() && h.size <= p.largest:
 		r := p.receives[h.id]
 		if r == nil { // Forgotten, but the channel needs a buffer to stay in step.
-			r = &Request{transfer: transfer{data: make([]byte, h.size), over: true}}
+			r = &Request{data: make([]byte, h.size), over: true}
 		} else if r.held || r.partner == 0 || h.size != len(r.data) {
 			return errors.New("a fabric payload that fits no receive")
 		}

@@ -50,7 +50,7 @@ func spare(tag Tag, size int) *Request {
 	class := bits.Len(uint(max(size, 1) - 1))
 	r, ok := spares[class].Get().(*Request)
 	if !ok {
-		r = &Request{transfer: transfer{data: make([]byte, 1<<class)}}
+		r = &Request{data: make([]byte, 1<<class)}
 	}
 	r.transfer = transfer{tag: tag, data: r.data[:size], size: size}
 	return r

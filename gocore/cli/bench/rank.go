@@ -194,8 +194,8 @@ func (r *rank) turn(t trial, calls int) (float64, error) {
 
 func (r *rank) calls(t trial) []call.Call {
 	c := call.Call{
-		Signature: call.Signature{Kind: t.kind, Type: t.typ, Reduction: t.op, Count: uint64(t.count)},
-		Peer:      root, Scale: float64(scale(r.Rank)), Input: r.input.At(0), Output: r.output.At(0),
+		Kind: t.kind, Type: t.typ, Reduction: t.op, Count: uint64(t.count),
+		Peer: root, Scale: float64(scale(r.Rank)), Input: r.input.At(0), Output: r.output.At(0),
 	}
 	r.device.Place(&c)
 	if t.kind != plan.Send {
@@ -211,8 +211,8 @@ func (r *rank) calls(t trial) []call.Call {
 func (r *rank) combine(op elem.Op, value float64) (float64, error) {
 	ops := []comm.Op{{Comm: r.comm}}
 	ops[0].Task.Call = call.Call{
-		Signature: call.Signature{Kind: plan.AllReduce, Type: elem.Float64, Reduction: op, Count: 1, Memory: call.Host},
-		Stream:    call.NoStream, Input: unsafe.Pointer(&value), Output: unsafe.Pointer(&value),
+		Kind: plan.AllReduce, Type: elem.Float64, Reduction: op, Count: 1, Memory: call.Host,
+		Stream: call.NoStream, Input: unsafe.Pointer(&value), Output: unsafe.Pointer(&value),
 	}
 	err := comm.Run(ops)
 	return value, err

@@ -31,9 +31,9 @@ func newBuffers(ordinal int) (b *buffers, err error) {
 func (b *buffers) allReduce(op int) call.Call {
 	start, end := span(op)
 	c := call.Call{
-		Signature: call.Signature{Kind: plan.AllReduce, Type: elem.Float32, Reduction: elem.Sum, Count: uint64(end - start)},
-		Key:       keys[op : op+1],
-		Input:     b.input.At(start * valueBytes), Output: b.output.At(start * valueBytes),
+		Kind: plan.AllReduce, Type: elem.Float32, Reduction: elem.Sum, Count: uint64(end - start),
+		Key:   keys[op : op+1],
+		Input: b.input.At(start * valueBytes), Output: b.output.At(start * valueBytes),
 	}
 	b.device.Place(&c)
 	return c

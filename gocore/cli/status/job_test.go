@@ -47,7 +47,7 @@ func TestConnect(t *testing.T) {
 func TestText(t *testing.T) {
 	busy, failed := group("dp", 2, 0), group("tp", 1, 3)
 	busy.Pending = 300
-	for _, name := range strings.Split("abcdefg", "") {
+	for name := range strings.SplitSeq("abcdefg", "") {
 		busy.Oldest = append(busy.Oldest, waits.Operation{
 			Name: name, Arguments: "barrier", Since: now.Add(-90 * time.Second), Thread: name == "g", Unsubmitted: []int{0},
 		})

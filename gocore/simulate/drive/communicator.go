@@ -69,7 +69,7 @@ type outcome interface {
 
 // allReduce starts a sum in place.
 func (c *communicator) allReduce(seat int, key string, value *int64) (outcome, error) {
-	op := task.Task{Call: call.Call{Key: key, Input: unsafe.Pointer(value), Output: unsafe.Pointer(value)}}
+	op := task.Task{Key: key, Input: unsafe.Pointer(value), Output: unsafe.Pointer(value)}
 	op.Kind, op.Reduction, op.Type, op.Count, op.Memory = plan.AllReduce, elem.Sum, elem.Int64, 1, call.Host
 	if err := op.Check(seat, len(c.teams)); err != nil {
 		return nil, err
