@@ -44,7 +44,7 @@ def heap_bytes():
 
 
 def punches_holes():
-    file = os.memfd_create("probe")
+    file = ctypes.CDLL(None).memfd_create(b"probe", 0)  # Some builds of Python lack it.
     try:
         os.write(file, bytes(4096))
         punch_and_keep_size, start, length = 3, ctypes.c_int64(0), ctypes.c_int64(4096)
