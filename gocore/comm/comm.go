@@ -138,11 +138,9 @@ func (c *Comm) tell(err error) error {
 	if cycle, ok := errors.AsType[*fault.Error](err); ok && len(cycle.Groups) > 0 {
 		c.process.mu.Lock()
 		defer c.process.mu.Unlock()
-		for _, other := range c.process.comms {
-			if slices.Contains(cycle.Groups, other.table.ID) {
-				other.told.Store(true)
-				other.raised.Store(true)
-			}
+		for _, other := range c.process.failCycle(*cycle) {
+			other.told.Store(true)
+			other.raised.Store(true)
 		}
 	}
 	return err

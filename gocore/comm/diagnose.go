@@ -59,15 +59,11 @@ func (p *Process) diagnose(v *view) {
 		}
 	}
 	for _, cycle := range v.graph.Firm(waits.Certain).Knot().Cycles() {
-		failure := &fault.Error{Code: fault.Deadlock, Text: fmt.Sprintf("deadlock:%s\n%s", cycle, waits.Advice)}
+		failure := fault.Error{Code: fault.Deadlock, Text: fmt.Sprintf("deadlock:%s\n%s", cycle, waits.Advice)}
 		for _, group := range cycle.Groups() {
 			failure.Groups = append(failure.Groups, uint64(group))
 		}
-		for _, c := range p.comms {
-			if slices.Contains(failure.Groups, c.table.ID) {
-				_ = c.table.Fail(failure)
-			}
-		}
+		p.failCycle(failure)
 	}
 	for _, op := range v.ops {
 		switch table := op.comm.table; {

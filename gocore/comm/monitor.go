@@ -72,6 +72,18 @@ func (p *Process) monitor() {
 // earlier joins a rank's departure to the failure that came before it.
 const earlier = "\nBefore that, it had failed: "
 
+// failCycle fails the communicators that a failure names, and returns them. The ranks of a cycle hear
+// of it from each other, as it is gone before all have seen it.
+func (p *Process) failCycle(cycle fault.Error) (failed []*Comm) {
+	cycle.Relayed = false // The other groups' hosts may have yet to be told.
+	for _, c := range p.comms {
+		if slices.Contains(cycle.Groups, c.table.ID) {
+			_, failed = c.table.Fail(&cycle), append(failed, c)
+		}
+	}
+	return failed
+}
+
 // noticeFailures deals once with each failed communicator.
 func (p *Process) noticeFailures() {
 	var traced *Comm
@@ -85,14 +97,7 @@ func (p *Process) noticeFailures() {
 			if c.noticed, p.changed = true, true; c.proxy != nil {
 				c.proxy.Spread()
 			}
-			// The ranks of a cycle hear of it from each other, as it is gone before all have seen it.
-			cycle := *failure
-			cycle.Relayed = false // The other groups' hosts have yet to be told.
-			for _, other := range p.comms {
-				if slices.Contains(failure.Groups, other.table.ID) {
-					_, again = other.table.Fail(&cycle), true
-				}
-			}
+			again = len(p.failCycle(*failure)) > 0 || again
 			if failure.Code == fault.Closed || failure.Code == fault.Interrupted {
 				continue
 			}
